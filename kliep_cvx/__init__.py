@@ -1,0 +1,1 @@
+"""Covariate-shift weights from KLIEP, solved as a certified convex program."""

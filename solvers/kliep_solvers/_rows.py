@@ -1,0 +1,35 @@
+"""A kernel matrix that is visited block by block, because it may never fit in memory."""
+
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+T = TypeVar("T")
+
+
+class KernelRows(Protocol):
+    """The log of each basis function (columns) at each row of one sample."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and basis functions."""
+
+    def reduce(
+        self,
+        summarize: Callable[[Floats, Floats], T],
+        merge: Callable[[T, T], T],
+        columns: Indices | None = None,
+    ) -> T:
+        """Make one pass: summarise each block and merge the summaries in row order.
+
+        ``summarize(log_kernel, share)`` gets a block that is never empty and that it may
+        overwrite, limited to ``columns``. Shares sum to 1 over the sample; some may be 0.
+        Both callables may be sent to other processes.
+        """
+
+    def sample(self) -> tuple[Floats, Floats]:
+        """Return the log kernel and shares (sum 1) of a few thousand random rows."""
