@@ -1,0 +1,193 @@
+"""The KLIEP program, as maximum likelihood over the simplex."""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property, partial
+from operator import add
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._rows import Floats, KernelRows
+from ._scaling import log_or_minus_inf, relative_kernel, scale_rows
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Problem:
+    """Maximise the mean of ``log(K @ alpha)`` over ``alpha >= 0`` with ``b @ alpha == 1``.
+
+    Solvers work on ``x = b * alpha``, a point on the simplex, and maximise
+    ``share @ log(matrix @ x) + offset``.
+
+    Parameters
+    ----------
+    log_kernel : array of shape (n_test, n_basis) or KernelRows
+        Log of each basis function at each test row.
+    log_mass : array of shape (n_basis,)
+        Log of each basis function's mean over the training rows.
+    test_weight, train_weight : array, optional
+        Non-negative row weights, on any scale. A ``KernelRows`` carries its own.
+    smoothing : float, default 0
+        Added to every mass to give ``b``. Weights are rescaled to a true mean of 1 afterwards.
+    train_log_kernel : array of shape (n_train, n_basis) or KernelRows, optional
+        Log of each basis function at each training row, for the cap and for :meth:`weights`.
+    max_weight : float, optional
+        Cap on the rescaled weight of every training row with a positive share. The last basis
+        function must be the constant 1. A cap of 1 admits that function alone.
+    start : array of shape (n_basis,), optional
+        A point on the simplex to start from.
+    """
+
+    log_kernel: Floats | KernelRows
+    log_mass: Floats
+    _: KW_ONLY
+    test_weight: Floats | None = None
+    smoothing: float = 0.0
+    train_log_kernel: Floats | KernelRows | None = None
+    train_weight: Floats | None = None
+    max_weight: float | None = None
+    start: Floats | None = None
+
+    def __post_init__(self) -> None:
+        store = partial(object.__setattr__, self)
+        store("log_mass", np.asarray(self.log_mass, dtype=float))
+        if self.log_mass.ndim != 1 or not np.isfinite(self.log_mass).all():
+            raise ValueError("log_mass must be a 1-D array of finite numbers.")
+        if not 0 <= self.smoothing < np.inf:
+            raise ValueError(f"smoothing must be finite and at least 0, got {self.smoothing}.")
+        n_basis = len(self.log_mass)
+        for name, weight_name in (
+            ("log_kernel", "test_weight"),
+            ("train_log_kernel", "train_weight"),
+        ):
+            kernel, weight = getattr(self, name), getattr(self, weight_name)
+            if kernel is not None or name == "log_kernel":
+                store(name, kernel := _checked_kernel(name, kernel, n_basis))
+            if weight is not None:
+                if not isinstance(kernel, np.ndarray):
+                    raise ValueError(f"{weight_name} needs {name} to be an array.")
+                store(weight_name, _checked_weight(weight_name, weight, len(kernel)))
+        if self.start is not None:
+            store("start", _checked_weight("start", self.start, n_basis))
+        if self.max_weight is not None:
+            self._check_cap(self.max_weight)
+
+    def __repr__(self) -> str:
+        return (
+            f"Problem(shape={self.shape}, smoothing={self.smoothing}, max_weight={self.max_weight})"
+        )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Test rows and basis functions."""
+        n_rows, n_basis = self.log_kernel.shape
+        return n_rows, n_basis
+
+    @property
+    def matrix(self) -> Floats:
+        """``K / b`` with each row scaled to a maximum of 1, and no entry below ``exp(-100)``.
+
+        It is read-only and leaves out rows of zero weight. A streamed problem is loaded whole.
+        """
+        return self._scaled[0]
+
+    @property
+    def share(self) -> Floats:
+        """The weight of each row of :attr:`matrix`; they sum to 1."""
+        return self._test_rows[1]
+
+    @property
+    def offset(self) -> float:
+        """What scaling the rows of :attr:`matrix` took off the objective."""
+        return self._scaled[1]
+
+    def weights(self, x: ArrayLike) -> Floats:
+        """Return the training weights, with mean 1, of a point ``x`` on the simplex."""
+        if self.train_log_kernel is None:
+            raise ValueError("Training weights need a Problem with train_log_kernel.")
+        x = _checked_weight("x", x, len(self.log_mass))
+        weigh = partial(_block_weights, self.log_mass, np.exp(self._log_mixture(x)))
+        if isinstance(self.train_log_kernel, np.ndarray):
+            return weigh(self.train_log_kernel)[0]
+        return np.concatenate(self.train_log_kernel.reduce(weigh, add))
+
+    @cached_property
+    def _log_b(self) -> Floats:
+        if not self.smoothing:
+            return self.log_mass
+        return np.logaddexp(self.log_mass, np.log(self.smoothing))
+
+    def _log_mixture(self, x: Floats) -> Floats:
+        """Return the log of each basis function's part of the total training weight."""
+        log_part = log_or_minus_inf(x) + (self.log_mass - self._log_b)
+        log_part -= log_part.max()
+        return log_part - np.logaddexp.reduce(log_part)
+
+    def _log_alpha(self, x: Floats) -> Floats:
+        """Return the log coefficients that give a true mean training weight of 1."""
+        return self._log_mixture(x) - self.log_mass
+
+    @cached_property
+    def _test_rows(self) -> tuple[Floats, Floats]:
+        return load_rows(self.log_kernel, self.test_weight)
+
+    @cached_property
+    def _scaled(self) -> tuple[Floats, float]:
+        log_kernel, share = self._test_rows
+        matrix = np.empty(log_kernel.shape, order="F")  # solvers pick out columns
+        log_scale = scale_rows(log_kernel, self._log_b, out=matrix)
+        matrix.flags.writeable = False
+        return matrix, float(share @ log_scale)
+
+    def _check_cap(self, cap: float) -> None:
+        if not 1 <= cap < np.inf:
+            raise ValueError(f"max_weight must be finite and at least 1, the mean; got {cap}.")
+        if self.train_log_kernel is None:
+            raise ValueError("max_weight needs train_log_kernel.")
+        kernels = self.log_kernel, self.train_log_kernel
+        last = [kernel[:, -1] for kernel in kernels if isinstance(kernel, np.ndarray)]
+        if abs(self.log_mass[-1]) > 1e-9 or any(column.any() for column in last):
+            raise ValueError("With max_weight, the last basis function must be the constant 1.")
+
+
+def load_rows(kernel: Floats | KernelRows, weight: Floats | None) -> tuple[Floats, Floats]:
+    """Return the whole log kernel and the shares of the rows with a positive share."""
+    if not isinstance(kernel, np.ndarray):
+        blocks, shares = zip(*kernel.reduce(_keep_block, add), strict=True)
+        kernel, weight = np.concatenate(blocks), np.concatenate(shares)
+    if weight is None:
+        return kernel, np.full(len(kernel), 1 / len(kernel))
+    return (kernel, weight) if weight.all() else (kernel[weight > 0], weight[weight > 0])
+
+
+def _keep_block(log_kernel: Floats, share: Floats) -> list[tuple[Floats, Floats]]:
+    return [(log_kernel.copy(), share.copy())]
+
+
+def _block_weights(
+    log_mass: Floats, mixture: Floats, log_kernel: Floats, share: Floats | None = None
+) -> list[Floats]:
+    return [relative_kernel(log_kernel, log_mass) @ mixture]
+
+
+def _checked_kernel(name: str, kernel: Any, n_basis: int) -> Floats | KernelRows:
+    if not hasattr(kernel, "reduce"):
+        kernel = np.asarray(kernel, dtype=float)
+    if len(kernel.shape) != 2 or 0 in kernel.shape or kernel.shape[1] != n_basis:
+        raise ValueError(
+            f"{name} must be a non-empty matrix with a column for each of the {n_basis} "
+            f"entries of log_mass, got shape {kernel.shape}."
+        )
+    return kernel
+
+
+def _checked_weight(name: str, values: ArrayLike, length: int) -> Floats:
+    """Return ``values`` scaled to sum to 1."""
+    weight = np.asarray(values, dtype=float)
+    if weight.shape != (length,):
+        raise ValueError(f"{name} must have shape ({length},), got {weight.shape}.")
+    largest = weight.max()
+    if not (weight.min() >= 0 and 0 < largest < np.inf):
+        raise ValueError(f"{name} must be finite, non-negative and not all zero.")
+    weight = weight / largest
+    return weight / weight.sum()
