@@ -1,5 +1,7 @@
 """The KLIEP program, solvers for it, and the certificate that checks their answers."""
 
+from ._compare import Comparison, ComparisonRow, compare
+from ._cvxpy_model import CvxpyModel
 from ._errors import ConvergenceWarning, SolverError
 from ._problem import Problem
 from ._registry import available_solvers, check_size, get_solver, register_solver
@@ -9,7 +11,10 @@ from ._solve import solve
 from ._solver import Solver
 
 __all__ = [
+    "Comparison",
+    "ComparisonRow",
     "ConvergenceWarning",
+    "CvxpyModel",
     "KernelRows",
     "Problem",
     "Solution",
@@ -17,6 +22,7 @@ __all__ = [
     "SolverError",
     "available_solvers",
     "check_size",
+    "compare",
     "get_solver",
     "register_solver",
     "solve",

@@ -1,36 +1,42 @@
-"""Active-set Newton."""
+"""Active-set Newton on NumPy and SciPy: the fast default."""
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtrs
+from scipy.linalg.lapack import dtrtrs
 from scipy.optimize import nnls
 
+from ._cap import NoCap, constraints_of
+from ._interior_point import interior_point, ridge_cholesky
+from ._likelihood import Likelihood
 from ._problem import Problem
+from ._rows import Floats
 from ._solver import Answer
+from ._sqp import QuadraticSolver, sqp
+from ._streamed import streamed_sqp
 
 
 def newton(problem: Problem, *, tol: float, max_iter: int = 200) -> Answer:
-    """Minimise ``sum(x) - share @ log(matrix @ x)`` over ``x >= 0``; the optimum sums to 1."""
-    matrix, share = problem.matrix, problem.share
-    x = np.full(matrix.shape[1], 1 / matrix.shape[1])
-    for _ in range(5):
-        x *= (share / (matrix @ x)) @ matrix
-    for iteration in range(max_iter):
-        x /= x.sum()
-        fitted = matrix @ x
-        gradient = (share / fitted) @ matrix
-        if gradient.max() <= 1 + tol / 2:
-            return Answer(x, iteration, "converged")
-        columns = np.flatnonzero((x > 0) | (gradient > 1))
-        scaled = matrix[:, columns] * (np.sqrt(share) / fitted)[:, None]
-        hessian = scaled.T @ scaled
-        hessian += np.diag(1e-10 * np.maximum(hessian.diagonal(), 1))
-        factor = dpotrf(hessian)[0]
-        linear = hessian @ x[columns] + gradient[columns] - 1
-        step = -x
-        step[columns] += nnls(factor, dtrtrs(factor, linear, trans=1)[0], maxiter=30 * len(x))[0]
-        change = matrix @ step / fitted
-        length = 0.9 / max(0.9, -change.min())
-        while length > 1e-12 and share @ np.log1p(length * change) < length * step.sum():
-            length /= 2
-        x += length * step
-    return Answer(x, max_iter, "iteration limit")
+    """Solve by Newton steps, in a few passes if the test rows are streamed."""
+    if isinstance(problem.log_kernel, np.ndarray):
+        return dense_sqp(problem, _exact_qp, tol, max_iter)
+    return streamed_sqp(problem, problem.log_kernel, _exact_qp, tol, max_iter)
+
+
+def dense_sqp(problem: Problem, qp: QuadraticSolver, tol: float, max_iter: int) -> Answer:
+    """Solve without the cap, then with it until no training row is above it."""
+    model, cap = Likelihood(problem.matrix, problem.share), constraints_of(problem)
+    answer = sqp(model, model.start(problem.start), NoCap(problem.shape[1]), qp, tol / 2, max_iter)
+    iterations = answer.iterations
+    while cap.add_violated(answer.x) or cap.scan(answer.x):
+        answer = sqp(model, answer.x, cap, qp, tol / 2, max_iter - iterations)
+        iterations += answer.iterations
+    return Answer(answer.x, iterations, answer.status, cap)
+
+
+def _exact_qp(hessian: Floats, slope: Floats, x: Floats, rows: Floats) -> Floats:
+    """Solve a step's QP as non-negative least squares, or by interior points under a cap."""
+    if not len(rows):
+        hessian.ravel()[:: len(x) + 1] += 1e-11  # a column may reach no row at all
+        factor = ridge_cholesky(hessian, 1e-11)
+        right = factor @ x + dtrtrs(factor, slope, trans=1)[0]
+        return nnls(factor, right, maxiter=100 * len(x))[0]
+    return interior_point(hessian, slope + hessian @ x, rows, np.zeros(len(rows)))[0]

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._cvxpy_model import CvxpyModel
 from ._rows import Floats, KernelRows
-from ._scaling import log_or_minus_inf, relative_kernel, scale_rows
+from ._scaling import drop_tiny, log_or_minus_inf, relative_kernel, scale_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,11 +106,41 @@ class Problem:
         """Return the training weights, with mean 1, of a point ``x`` on the simplex."""
         if self.train_log_kernel is None:
             raise ValueError("Training weights need a Problem with train_log_kernel.")
-        x = _checked_weight("x", x, len(self.log_mass))
+        # Backends leave tiny negative entries.
+        x = _checked_weight("x", np.maximum(np.asarray(x, dtype=float), 0), len(self.log_mass))
         weigh = partial(_block_weights, self.log_mass, np.exp(self._log_mixture(x)))
         if isinstance(self.train_log_kernel, np.ndarray):
             return weigh(self.train_log_kernel)[0]
         return np.concatenate(self.train_log_kernel.reduce(weigh, add))
+
+    def to_cvxpy(self) -> CvxpyModel:
+        """Return the whole program as cvxpy objects, to which constraints can be added."""
+        import cvxpy as cp
+
+        x = cp.Variable(self.shape[1], nonneg=True, name="x")
+        objective = cp.Maximize(self.share @ cp.log(drop_tiny(self.matrix) @ x) + self.offset)
+        constraints = [cp.sum(x) == 1]
+        true_mass = np.exp(self.log_mass - self._log_b)
+        weights, kernel, share = None, self.train_log_kernel, self.train_weight
+        if kernel is not None:
+            kernel, share = _load_all_rows(kernel, share)
+            basis = drop_tiny(relative_kernel(kernel, self.log_mass) * true_mass)
+            weights = basis @ x
+            if self.max_weight is not None:
+                constraints.append((basis[share > 0] - self.max_weight * true_mass) @ x <= 0)
+        if self._only_constant:
+            constraints.append(x[-1] == 1)
+        return CvxpyModel(x, objective, constraints, weights, true_mass @ x)
+
+    @property
+    def _only_constant(self) -> bool:
+        """Whether the cap is 1, as far as floating point can tell weights apart."""
+        return self.max_weight is not None and self.max_weight < 1 + 1e-12
+
+    @cached_property
+    def _last_pass(self) -> dict[bytes, tuple[float, Floats]]:
+        """The objective and gradient at the last point streamed, so that none is paid twice."""
+        return {}
 
     @cached_property
     def _log_b(self) -> Floats:
@@ -152,12 +183,15 @@ class Problem:
 
 def load_rows(kernel: Floats | KernelRows, weight: Floats | None) -> tuple[Floats, Floats]:
     """Return the whole log kernel and the shares of the rows with a positive share."""
-    if not isinstance(kernel, np.ndarray):
-        blocks, shares = zip(*kernel.reduce(_keep_block, add), strict=True)
-        kernel, weight = np.concatenate(blocks), np.concatenate(shares)
-    if weight is None:
-        return kernel, np.full(len(kernel), 1 / len(kernel))
-    return (kernel, weight) if weight.all() else (kernel[weight > 0], weight[weight > 0])
+    kernel, share = _load_all_rows(kernel, weight)
+    return (kernel, share) if share.all() else (kernel[share > 0], share[share > 0])
+
+
+def _load_all_rows(kernel: Floats | KernelRows, weight: Floats | None) -> tuple[Floats, Floats]:
+    if isinstance(kernel, np.ndarray):
+        return kernel, np.full(len(kernel), 1 / len(kernel)) if weight is None else weight
+    blocks, shares = zip(*kernel.reduce(_keep_block, add), strict=True)
+    return np.concatenate(blocks), np.concatenate(shares)
 
 
 def _keep_block(log_kernel: Floats, share: Floats) -> list[tuple[Floats, Floats]]:

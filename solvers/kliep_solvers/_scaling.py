@@ -30,3 +30,8 @@ def relative_kernel(log_kernel: Floats, log_mass: Floats) -> Floats:
 def log_or_minus_inf(x: Floats) -> Floats:
     """Take logarithms of non-negative numbers without a warning for zeros."""
     return np.log(x, out=np.full(x.shape, -np.inf), where=x > 0)
+
+
+def drop_tiny(matrix: Floats) -> Floats:
+    """Zero the entries that a conic backend gains nothing from but trouble."""
+    return np.where(matrix < 1e-14, 0, matrix)

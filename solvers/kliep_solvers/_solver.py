@@ -7,6 +7,7 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
+from ._cap import NoCap
 from ._problem import Problem
 from ._rows import Floats
 
@@ -17,7 +18,7 @@ class Answer(NamedTuple):
     x: Floats
     iterations: int = 0
     status: str = "returned"
-    cap_rows: Floats | None = None  # the constraints it met, so the certificate need not search
+    cap: NoCap | None = None  # the training rows it met, which the certificate starts from
 
 
 @dataclass(frozen=True)

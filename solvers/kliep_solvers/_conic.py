@@ -1,0 +1,122 @@
+"""The exponential-cone program through a cvxpy backend, on a growing set of columns."""
+
+from typing import Any
+
+import numpy as np
+
+from ._cap import NoCap, constraints_of
+from ._errors import SolverError
+from ._likelihood import Likelihood
+from ._problem import Problem
+from ._rows import Floats, Indices
+from ._solver import Answer
+
+_SETTINGS: dict[str, dict[str, float]] = {
+    "ECOS": {"abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-10},
+    "CLARABEL": {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10},
+    "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 1000},
+}
+_ITERATION_LIMIT = {"ECOS": "max_iters", "CLARABEL": "max_iter", "SCS": "max_iters"}
+_MAX_ROUNDS = 60
+FORMS = [(False, False, False), (True, True, False), (True, False, True), (False, False, True)]
+
+
+def conic(backend: str, problem: Problem, *, tol: float, max_iter: int | None = None) -> Answer:
+    """Solve on a few columns, add those that the gap points to, and repeat.
+
+    Backends fail on badly scaled data, and their status cannot be trusted. So when a form of
+    the program stops making progress the next is tried, and the smallest gap wins.
+    """
+    settings = dict(_SETTINGS.get(backend, {}))
+    if max_iter is not None:
+        if backend not in _ITERATION_LIMIT:
+            raise ValueError(f"Solver {backend!r} takes no max_iter.")
+        settings[_ITERATION_LIMIT[backend]] = max_iter
+    model, cap = Likelihood(problem.matrix, problem.share), constraints_of(problem)
+    guess = model.em(100)
+    working = _first_columns(model, guess)
+    working[-1] |= problem.max_weight is not None
+    best, best_gap, iterations, status = None, np.inf, 0, "not run"
+
+    for form in FORMS:
+        for _ in range(_MAX_ROUNDS):
+            x, steps, status = _solve_form(
+                backend, settings, form, model, cap, working.nonzero()[0], cap.repair(guess)
+            )
+            iterations += steps
+            if x is None:
+                break
+            guess = x / x.sum()
+            reduced = cap.reduced(model.gradient(guess, model.matrix @ guess))
+            gap = np.log(reduced.max())
+            violated = cap.add_violated(guess) or (cap.scan(guess) and cap.add_violated(guess))
+            if best is None or (gap < best_gap and not violated):
+                best, best_gap = Answer(x, 0, status, cap), np.inf if violated else gap
+            if best_gap <= tol / 2:
+                return best._replace(iterations=iterations)
+            entering = np.flatnonzero(~working & (reduced > 1))
+            if not (len(entering) or violated):
+                break
+            working[entering[np.argsort(-reduced[entering])[: max(10, working.sum() // 2)]]] = True
+    if best is None:
+        raise SolverError(
+            f"Solver {backend!r} gave no point (status: {status}). Use solver='auto', "
+            "or raise max_iter if you lowered it."
+        )
+    return best._replace(iterations=iterations)
+
+
+def _first_columns(model: Likelihood, x: Floats) -> Any:
+    """Mark the columns that matter most at ``x``, and the best for each row they leave out."""
+    working = np.zeros(len(x), dtype=bool)
+    working[np.argsort(x)[-20:]] = True
+    left_out = model.matrix @ (x * working) < 0.1 * (model.matrix @ x)
+    working[model.matrix[left_out].argmax(axis=1)] = True
+    return working
+
+
+def _solve_form(
+    backend: str,
+    settings: dict[str, float],
+    form: Any,
+    model: Likelihood,
+    cap: NoCap,
+    columns: Indices,
+    guess: Floats,
+) -> tuple[Floats | None, int, str]:
+    """Return the backend's point if it has one, its iterations and its status."""
+    import cvxpy as cp
+
+    by_guess, simplex, summed = form
+    rows = cap.rows[:, columns]
+    size = np.abs(rows).max(axis=0, initial=1)
+    matrix = model.matrix[:, columns] / size
+    matrix /= (model.matrix @ model.cover(guess) if by_guess else matrix.max(axis=1))[:, None]
+    matrix[matrix < 1e-14] = 0
+    y = cp.Variable(len(columns), nonneg=True)
+    objective = model.share @ cp.log(matrix @ y)
+    total = y @ (1 / size)
+    constraints = [(rows / size) @ y <= 0] if len(rows) else []
+    if simplex:
+        constraints.append(total == 1)
+    else:
+        objective -= total
+    program = cp.Problem(cp.Maximize(objective * (len(matrix) if summed else 1)), constraints)
+
+    # Problem.solve would warn of inaccuracy and report Ctrl-C as a failure, so go a level down.
+    data, chain, inverse = program.get_problem_data(backend, solver_opts=dict(settings))
+    raw = chain.solve_via_data(program, data, solver_opts=dict(settings))
+    if _interrupted(backend, raw):
+        raise KeyboardInterrupt
+    result = chain.invert(raw, inverse)
+    steps = int(result.attr.get("num_iters") or 0)
+    x = np.zeros(len(guess))
+    x[columns] = np.maximum(result.primal_vars.get(y.id, 0), 0) / size
+    return (x if 0 < x.sum() < np.inf else None), steps, str(result.status)
+
+
+def _interrupted(backend: str, raw: Any) -> bool:
+    """Say whether the backend caught Ctrl-C itself."""
+    if backend == "ECOS":
+        return bool(raw["info"]["exitFlag"] == -4)
+    return backend == "SCS" and raw["info"]["status_val"] == -5

@@ -1,0 +1,62 @@
+"""The log likelihood of rows held in memory, and good points to start maximising it from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ._rows import Floats, Indices
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The function ``share @ log(matrix @ x)``. ``fitted`` always means ``matrix @ x``."""
+
+    matrix: Floats
+    share: Floats
+
+    def gradient(self, x: Floats, fitted: Floats) -> Floats:
+        return (self.share / fitted) @ self.matrix
+
+    def hessian(self, columns: Indices, fitted: Floats) -> Floats:
+        """Return minus the second derivatives on ``columns``."""
+        scaled = self.matrix.T[columns]
+        scaled *= np.sqrt(self.share) / fitted
+        return scaled @ scaled.T
+
+    def rescale(self, x: Floats) -> Floats:
+        """Return the best multiple of ``x``."""
+        return x / x.sum()
+
+    def em(self, steps: int, x: Floats | None = None) -> Floats:
+        """Take expectation-maximisation steps from ``x`` or the centre of the simplex."""
+        if x is None:
+            x = np.full(self.matrix.shape[1], 1 / self.matrix.shape[1])
+        for _ in range(steps):
+            x = x * self.gradient(x, self.matrix @ x)
+            x[x < 1e-100] = 0  # before it becomes denormal
+        return x
+
+    def cover(self, x: Floats) -> Floats:
+        """Give each row that ``x`` neglects its own share, on its best column.
+
+        At the optimum no row's fitted value is below its share. Newton's method only doubles
+        a value that is too small at each step, so it would need hundreds to get there.
+        """
+        neglected = (self.matrix @ x < self.share / 2).nonzero()[0]
+        if not len(neglected):
+            return x
+        best = self.matrix[neglected].argmax(axis=1)
+        return x + np.bincount(best, self.share[neglected], minlength=len(x))
+
+    def start(self, guess: Floats | None) -> Floats:
+        """Return a point with few columns in use that neglects no row."""
+        if guess is not None:
+            return self.cover(guess)
+        x = self.em(EM)
+        fitted = self.matrix @ x
+        x[np.argsort(x)[:-TOP]] = 0
+        poor = (self.matrix @ x < fitted * POOR).nonzero()[0]
+        return x + np.bincount(self.matrix[poor].argmax(axis=1), self.share[poor], minlength=len(x))
+
+
+EM, TOP, POOR = 3, 20, 0.1

@@ -1,0 +1,96 @@
+"""Newton's method for test rows that can only be visited in passes.
+
+A sample gives the start. Each pass then gives a model that fits in memory, exact for the rows
+that are fitted worst and quadratic for the rest, and the model's optimum is the next point.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ._cap import NoCap, constraints_of
+from ._likelihood import Likelihood
+from ._passes import evaluate, make_pass, stack
+from ._problem import Problem, load_rows
+from ._rows import Floats, Indices, KernelRows
+from ._scaling import scale_rows
+from ._solver import Answer
+from ._sqp import QuadraticSolver, sqp
+
+_HARD_ROWS = 4000
+_MODEL_STEPS = 100
+
+
+@dataclass(frozen=True)
+class _Model(Likelihood):
+    """The hard rows' likelihood plus a quadratic around ``base``, curved only on ``columns``."""
+
+    base: Floats
+    slope: Floats
+    columns: Indices
+    curvature: Floats
+
+    def gradient(self, x: Floats, fitted: Floats) -> Floats:
+        # Without curvature, a slope of 1 or more would make the model unbounded.
+        slope = np.minimum(self.slope, 0.9)
+        moved = (x - self.base)[self.columns]
+        slope[self.columns] = self.slope[self.columns] - self.curvature @ moved
+        return super().gradient(x, fitted) + slope
+
+    def hessian(self, columns: Indices, fitted: Floats) -> Floats:
+        hessian = super().hessian(columns, fitted)
+        _, here, there = np.intersect1d(columns, self.columns, return_indices=True)
+        hessian[np.ix_(here, here)] += self.curvature[np.ix_(there, there)]
+        return hessian
+
+    def rescale(self, x: Floats) -> Floats:
+        return x
+
+
+def streamed_sqp(
+    problem: Problem, rows: KernelRows, qp: QuadraticSolver, tol: float, max_iter: int
+) -> Answer:
+    """Solve with one pass over the test rows for each iteration, and one to confirm the last."""
+    cap = constraints_of(problem)
+    log_kernel, share = load_rows(*rows.sample())
+    sample = Likelihood(np.empty(log_kernel.shape, order="F"), share)
+    scale_rows(log_kernel, problem._log_b, out=sample.matrix)
+    x = sqp(sample, sample.start(problem.start), cap, qp, 1e-4, _MODEL_STEPS).x
+    gradient = sample.gradient(x, sample.matrix @ x)
+    hard_rank = min(_HARD_ROWS * len(share) // rows.shape[0], len(share) - 1)
+    best_x, best_objective, best_gap, idle_passes = x, -np.inf, np.inf, 0
+
+    for iteration in range(max_iter):
+        columns = _curved_columns(x, cap.reduced(gradient), at_least=32 if iteration else 128)
+        hard_below = np.partition(sample.matrix @ x, hard_rank)[hard_rank]
+        sums = make_pass(problem, rows, x, columns, hard_below)
+        objective, gradient = evaluate(problem, x)
+        gradient = np.minimum(gradient, 1e50)
+        gap = np.log(cap.reduced(gradient).max())
+        if gap <= tol and not cap.scan(x):
+            return Answer(x, iteration, "converged", cap)
+        idle_passes = 0 if gap < best_gap or objective > best_objective + 1e-9 else idle_passes + 1
+        if idle_passes == 5:
+            return Answer(best_x, iteration, "stalled", cap)
+        best_gap = min(gap, best_gap)
+        if iteration and objective > best_objective:  # the sample's point may break the cap
+            best_x, best_objective = x, objective
+        hard = stack(sums.hard, len(x))
+        model = _Model(hard.matrix, hard.share, x, sums.easy_gradient, columns, sums.easy_hessian)
+        x = _model_optimum(model, cap, qp, tol / 10)
+    return Answer(x, max_iter, "iteration limit", cap)
+
+
+def _model_optimum(model: _Model, cap: NoCap, qp: QuadraticSolver, tol: float) -> Floats:
+    x = model.cover(model.base)
+    while True:
+        x = sqp(model, x, cap, qp, tol, _MODEL_STEPS).x
+        x = x / x.sum()
+        if not cap.scan(x):
+            return cap.repair(x)
+
+
+def _curved_columns(x: Floats, reduced: Floats, at_least: int) -> Indices:
+    """Return the columns in use, and as many again of those nearest to entering."""
+    count = max(at_least, 2 * int(np.count_nonzero(x)))
+    return np.sort(np.argsort(np.where(x > 0, -np.inf, -reduced))[:count])
