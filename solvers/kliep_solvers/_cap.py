@@ -59,7 +59,9 @@ class NoCap:
         scale = 1 / np.maximum(np.abs(self.rows).max(axis=0, initial=1), gradient)
         rows = np.vstack([self.rows, np.ones(len(scale))]) * scale
         bounds = np.append(np.zeros(len(self.rows)), 1)
-        y, multipliers = interior_point(np.zeros((len(scale),) * 2), gradient * scale, rows, bounds)
+        # Aim a little high, or rounding in the duals of a tiny column could spoil the bound.
+        linear = gradient * scale + 3e-11
+        y, multipliers = interior_point(np.zeros((len(scale),) * 2), linear, rows, bounds)
         return y * scale, gradient - multipliers[:-1] @ self.rows
 
 
@@ -149,7 +151,6 @@ def constraints_of(problem: Problem) -> NoCap:
 
 def _pool_rows(log_mass: Floats, cap: float, log_kernel: Floats) -> Floats:
     rows = relative_kernel(log_kernel, log_mass)
-    rows[:, -1] = 1  # exactly, whatever rounding did to the constant's mass
     rows -= cap
     rows /= cap - 1
     return rows

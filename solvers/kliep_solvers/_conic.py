@@ -1,6 +1,6 @@
 """The exponential-cone program through a cvxpy backend, on a growing set of columns."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,12 +13,22 @@ from ._solver import Answer
 
 _SETTINGS: dict[str, dict[str, float]] = {
     "ECOS": {"abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-10},
-    "CLARABEL": {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10},
+    "CLARABEL": {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12},
     "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 1000},
 }
 _ITERATION_LIMIT = {"ECOS": "max_iters", "CLARABEL": "max_iter", "SCS": "max_iters"}
 _MAX_ROUNDS = 60
-FORMS = [(False, False, False), (True, True, False), (True, False, True), (False, False, True)]
+
+
+class _Form(NamedTuple):
+    """One of several ways to write the same program."""
+
+    by_guess: bool  # scale each row by its value at the best guess, not to a maximum of 1
+    on_simplex: bool  # constrain the sum of x instead of subtracting it
+    summed: bool  # sum over the rows instead of averaging
+
+
+_FORMS = [_Form(True, False, True), _Form(False, False, False), _Form(True, True, False)]
 
 
 def conic(backend: str, problem: Problem, *, tol: float, max_iter: int | None = None) -> Answer:
@@ -34,11 +44,11 @@ def conic(backend: str, problem: Problem, *, tol: float, max_iter: int | None = 
         settings[_ITERATION_LIMIT[backend]] = max_iter
     model, cap = Likelihood(problem.matrix, problem.share), constraints_of(problem)
     guess = model.em(100)
-    working = _first_columns(model, guess)
+    working = model.thin(guess) > 0
     working[-1] |= problem.max_weight is not None
     best, best_gap, iterations, status = None, np.inf, 0, "not run"
 
-    for form in FORMS:
+    for form in _FORMS:
         for _ in range(_MAX_ROUNDS):
             x, steps, status = _solve_form(
                 backend, settings, form, model, cap, working.nonzero()[0], cap.repair(guess)
@@ -66,19 +76,10 @@ def conic(backend: str, problem: Problem, *, tol: float, max_iter: int | None = 
     return best._replace(iterations=iterations)
 
 
-def _first_columns(model: Likelihood, x: Floats) -> Any:
-    """Mark the columns that matter most at ``x``, and the best for each row they leave out."""
-    working = np.zeros(len(x), dtype=bool)
-    working[np.argsort(x)[-20:]] = True
-    left_out = model.matrix @ (x * working) < 0.1 * (model.matrix @ x)
-    working[model.matrix[left_out].argmax(axis=1)] = True
-    return working
-
-
 def _solve_form(
     backend: str,
     settings: dict[str, float],
-    form: Any,
+    form: _Form,
     model: Likelihood,
     cap: NoCap,
     columns: Indices,
@@ -87,21 +88,20 @@ def _solve_form(
     """Return the backend's point if it has one, its iterations and its status."""
     import cvxpy as cp
 
-    by_guess, simplex, summed = form
     rows = cap.rows[:, columns]
     size = np.abs(rows).max(axis=0, initial=1)
     matrix = model.matrix[:, columns] / size
-    matrix /= (model.matrix @ model.cover(guess) if by_guess else matrix.max(axis=1))[:, None]
+    matrix /= (model.matrix @ model.cover(guess) if form.by_guess else matrix.max(axis=1))[:, None]
     matrix[matrix < 1e-14] = 0
     y = cp.Variable(len(columns), nonneg=True)
     objective = model.share @ cp.log(matrix @ y)
     total = y @ (1 / size)
     constraints = [(rows / size) @ y <= 0] if len(rows) else []
-    if simplex:
+    if form.on_simplex:
         constraints.append(total == 1)
     else:
         objective -= total
-    program = cp.Problem(cp.Maximize(objective * (len(matrix) if summed else 1)), constraints)
+    program = cp.Problem(cp.Maximize(objective * (len(matrix) if form.summed else 1)), constraints)
 
     # Problem.solve would warn of inaccuracy and report Ctrl-C as a failure, so go a level down.
     data, chain, inverse = program.get_problem_data(backend, solver_opts=dict(settings))

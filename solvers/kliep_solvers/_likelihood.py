@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._rows import Floats, Indices
 
@@ -27,10 +28,9 @@ class Likelihood:
         """Return the best multiple of ``x``."""
         return x / x.sum()
 
-    def em(self, steps: int, x: Floats | None = None) -> Floats:
-        """Take expectation-maximisation steps from ``x`` or the centre of the simplex."""
-        if x is None:
-            x = np.full(self.matrix.shape[1], 1 / self.matrix.shape[1])
+    def em(self, steps: int) -> Floats:
+        """Take expectation-maximisation steps from the centre of the simplex."""
+        x = np.full(self.matrix.shape[1], 1 / self.matrix.shape[1])
         for _ in range(steps):
             x = x * self.gradient(x, self.matrix @ x)
             x[x < 1e-100] = 0  # before it becomes denormal
@@ -42,21 +42,21 @@ class Likelihood:
         At the optimum no row's fitted value is below its share. Newton's method only doubles
         a value that is too small at each step, so it would need hundreds to get there.
         """
-        neglected = (self.matrix @ x < self.share / 2).nonzero()[0]
-        if not len(neglected):
-            return x
-        best = self.matrix[neglected].argmax(axis=1)
-        return x + np.bincount(best, self.share[neglected], minlength=len(x))
+        return self._lift(x, self.matrix @ x < self.share / 2)
 
     def start(self, guess: Floats | None) -> Floats:
         """Return a point with few columns in use that neglects no row."""
         if guess is not None:
             return self.cover(guess)
-        x = self.em(EM)
-        fitted = self.matrix @ x
-        x[np.argsort(x)[:-TOP]] = 0
-        poor = (self.matrix @ x < fitted * POOR).nonzero()[0]
-        return x + np.bincount(self.matrix[poor].argmax(axis=1), self.share[poor], minlength=len(x))
+        return self.thin(self.em(2))
 
+    def thin(self, x: Floats) -> Floats:
+        """Keep the 20 largest entries, and the best column of each row that they leave out."""
+        thinned = x.copy()
+        thinned[np.argsort(x)[:-20]] = 0
+        return self._lift(thinned, self.matrix @ thinned < 0.1 * (self.matrix @ x))
 
-EM, TOP, POOR = 3, 20, 0.1
+    def _lift(self, x: Floats, rows: NDArray[np.bool_]) -> Floats:
+        if not rows.any():
+            return x
+        return x + np.bincount(self.matrix[rows].argmax(axis=1), self.share[rows], len(x))

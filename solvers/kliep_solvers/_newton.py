@@ -38,5 +38,8 @@ def _exact_qp(hessian: Floats, slope: Floats, x: Floats, rows: Floats) -> Floats
         hessian.ravel()[:: len(x) + 1] += 1e-11  # a column may reach no row at all
         factor = ridge_cholesky(hessian, 1e-11)
         right = factor @ x + dtrtrs(factor, slope, trans=1)[0]
+        unconstrained = dtrtrs(factor, right)[0]
+        if unconstrained.min() >= 0:
+            return unconstrained
         return nnls(factor, right, maxiter=100 * len(x))[0]
     return interior_point(hessian, slope + hessian @ x, rows, np.zeros(len(rows)))[0]

@@ -14,9 +14,6 @@ def osqp_sqp(problem: Problem, *, tol: float, max_iter: int = 200) -> Answer:
     return dense_sqp(problem, _osqp_qp, tol, max_iter)
 
 
-S = dict(eps_abs=1e-6, eps_rel=1e-6, max_iter=4000)
-
-
 def _osqp_qp(hessian: Floats, slope: Floats, x: Floats, rows: Floats) -> Floats:
     import osqp
 
@@ -31,7 +28,9 @@ def _osqp_qp(hessian: Floats, slope: Floats, x: Floats, rows: Floats) -> Floats:
         u=np.full(n + 1 + len(rows), np.inf),
         polishing=True,
         verbose=False,
-        **S,
+        eps_abs=1e-6,
+        eps_rel=1e-6,
+        max_iter=4000,
     )
     result = solver.solve(raise_error=False)
     if result.info.status_val == osqp.SolverStatus.OSQP_SIGINT:

@@ -72,6 +72,7 @@ class Problem:
             store("start", _checked_weight("start", self.start, n_basis))
         if self.max_weight is not None:
             self._check_cap(self.max_weight)
+            store("log_mass", np.append(self.log_mass[:-1], 0))  # without the rounding of a mean
 
     def __repr__(self) -> str:
         return (
