@@ -1,0 +1,150 @@
+"""Define the command line. Nothing here may import the numerical stack: help must be quick."""
+
+import codecs
+from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from pathlib import Path
+from typing import NoReturn
+
+import kliep_cvx
+
+_EXAMPLES = {
+    "weights": """\
+  kliep weights train.csv test.csv --ignore price --keep id -o weights.csv
+  kliep weights train.parquet test.parquet --max-weight 10 --save model.npz
+""",
+    "apply": "  kliep apply model.npz new.csv --keep id -o new_weights.csv\n",
+    "compare": "  kliep compare train.csv test.csv --ignore price --solver newton --solver SCS\n",
+    "solvers": "  kliep solvers\n",
+}
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"kliep: error: {message}. See `{self.prog} --help`.\n")
+
+
+def build_parser() -> ArgumentParser:
+    """Return the parser for all the subcommands."""
+    parser = _Parser(
+        prog="kliep",
+        description="Weight training rows so that they resemble the test rows.\n"
+        "Reads CSV, TSV and Parquet files.",
+        epilog="examples:\n" + "".join(_EXAMPLES.values()),
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"kliep {kliep_cvx.__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str) -> ArgumentParser:
+        return commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog=f"examples:\n{_EXAMPLES[name]}",
+            formatter_class=RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+
+    weights = command("weights", "write a weight for each row of TRAIN, and report on the fit")
+    _add_samples(weights)
+    _add_output(weights)
+    add = weights.add_argument
+    add("--save", type=Path, metavar="MODEL", help="save the model for `kliep apply` (.npz)")
+    add("--report", type=Path, metavar="FILE", help="write the report as JSON")
+    add("--plot", type=Path, metavar="FILE", help="draw the fit (.png, .svg, .pdf; plot extra)")
+    add("-q", "--quiet", action="store_true", help="print no report and no progress bar")
+    add = weights.add_argument_group("fitting").add_argument
+    add("--solver", default="auto", metavar="NAME", help="one of `kliep solvers` (default: auto)")
+    add("--max-weight", type=float, metavar="W", help="cap on the weights, whose mean is 1")
+    add("--cv", type=int, default=5, metavar="K", help="folds for tuning (default: 5)")
+    add("--seed", type=int, default=0, metavar="N", help="for centres and folds (default: 0)")
+    add("--jobs", type=int, metavar="N", help="parallel jobs; -1 for all cores (default: 1)")
+    _add_program(weights)
+    _add_reading(weights)
+
+    apply = command("apply", "write a weight for each row of DATA, from a saved model")
+    apply.add_argument("model", type=Path, metavar="MODEL", help="from `kliep weights --save`")
+    apply.add_argument("data", type=Path, metavar="DATA", help="rows with the model's columns")
+    _add_output(apply)
+    _add_reading(apply)
+
+    compare = command("compare", "solve one problem with each solver, and print a table")
+    compare.set_defaults(keep=[])
+    _add_samples(compare)
+    _add_repeated(compare, "--solver", "NAME", "a solver to run instead of all of them")
+    _add_program(compare)
+    _add_reading(compare)
+
+    command("solvers", "list the installed solvers")
+    return parser
+
+
+def _add_repeated(parser: ArgumentParser, flag: str, metavar: str, summary: str) -> None:
+    parser.add_argument(
+        flag, action="append", default=[], metavar=metavar, help=f"{summary}; repeatable"
+    )
+
+
+def _add_samples(parser: ArgumentParser) -> None:
+    parser.add_argument("train", type=Path, metavar="TRAIN", help="the rows to weight")
+    parser.add_argument("test", type=Path, metavar="TEST", help="the rows they should resemble")
+    _add_repeated(parser, "--ignore", "COL", "leave out a column, such as the label")
+    _add_repeated(parser, "--text", "COL", "treat a column as categories, such as postcodes")
+
+
+def _add_output(parser: ArgumentParser) -> None:
+    _add_repeated(parser, "--keep", "COL", "copy an id column to the output")
+    summary = "a .csv, .tsv or .parquet file (default: CSV on standard output)"
+    parser.add_argument("-o", "--output", type=_table_path, metavar="OUT", help=summary)
+
+
+def _add_program(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("the program").add_argument
+    summary = "kernel width in the data's units, or a list to tune over: 0.5,1,2 (default: auto)"
+    add("--sigma", type=_sigma, default="auto", metavar="S", help=summary)
+    add("--n-centers", type=int, default=100, metavar="N", help="kernel centres (default: 100)")
+    add("--tol", type=float, default=1e-6, metavar="GAP", help="gap to certify (default: 1e-6)")
+
+
+def _add_reading(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "reading files (a message says when one is needed)"
+    ).add_argument
+    summary = "a further marker for a missing value; repeatable"
+    add("--na", action="append", default=[], metavar="TEXT", help=summary)
+    add("--decimal", choices=["point", "comma"], help="the decimal mark, where 1,234 is ambiguous")
+    add("--date-order", choices=["dmy", "mdy", "ymd"], help="where 01/02/2024 is ambiguous")
+    add("--sep", type=_separator, metavar="CHAR", help="field separator, or tab (default: detect)")
+    summary = "of files that are not UTF-8 or UTF-16 (default: cp1252)"
+    add("--encoding", type=_encoding, default="cp1252", metavar="NAME", help=summary)
+
+
+def _sigma(text: str) -> str | float | list[float]:
+    if text == "auto":
+        return text
+    try:
+        widths = [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not auto, a number or a list like 0.5,1,2") from None
+    return widths if len(widths) > 1 else widths[0]
+
+
+def _separator(text: str) -> str:
+    separator = "\t" if text in {"tab", r"\t"} else text
+    if len(separator) != 1 or separator in '"\r\n':
+        raise ArgumentTypeError(f"{text!r} cannot separate fields; give one character, or tab")
+    return separator
+
+
+def _encoding(text: str) -> str:
+    try:
+        return codecs.lookup(text).name
+    except LookupError:
+        raise ArgumentTypeError(f"{text!r} is not an encoding, such as cp1250") from None
+
+
+def _table_path(text: str) -> Path | None:
+    if Path(text).suffix.lower() in {".xlsx", ".xls", ".json", ".gz", ".zip"}:
+        raise ArgumentTypeError(f"cannot write {text}; the formats are .csv, .tsv and .parquet")
+    return None if text == "-" else Path(text)

@@ -1,0 +1,110 @@
+"""What each subcommand does."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+from .. import KLIEP, load
+from .._atomic import atomic_write
+from ..solvers import available_solvers, get_solver
+from ..solvers import compare as compare_solvers
+from .messages import say
+from .samples import read_new_rows, read_pair
+from .writing import check_outputs, write_weights
+
+
+def weights(args: Namespace) -> None:
+    """Fit a model and write the training rows' weights."""
+    get_solver(args.solver, capped=args.max_weight is not None)
+    if args.plot:
+        _check_plot(args.plot)
+    outputs = [args.output, args.save, args.report, args.plot]
+    with _staged(outputs, [args.train, args.test]) as (output, saved, report, plot):
+        train, test, kept = read_pair(args)
+        model = KLIEP(
+            args.sigma,
+            n_centers=args.n_centers,
+            solver=args.solver,
+            tol=args.tol,
+            cv=args.cv,
+            max_weight=args.max_weight,
+            random_state=args.seed,
+            n_jobs=args.jobs,
+            verbose=sys.stderr.isatty() and not args.quiet,
+        ).fit(train, test)
+        if saved:
+            model.save(saved)
+        if report:
+            text = json.dumps(model.report().to_dict(), indent=2, allow_nan=False)
+            report.write_text(f"{text}\n", encoding="utf-8")
+        if plot:
+            _draw(model, plot, _suffix(args.plot))
+        write_weights(model.weights_, kept, output, _suffix(args.output))
+    if not args.quiet:
+        say(model.report())
+
+
+def apply(args: Namespace) -> None:
+    """Write the weights that a saved model gives to new rows."""
+    with _staged([args.output], [args.model, args.data]) as (output,):
+        model = load(args.model)
+        if not hasattr(model, "feature_names_in_"):
+            raise ValueError(
+                f"{args.model} was fitted on an array, so it has no column names to look for in "
+                f"{args.data}. Fit it on a table, or with `kliep weights --save`."
+            )
+        rows, kept = read_new_rows(args, model.column_kinds_)
+        write_weights(model.predict(rows), kept, output, _suffix(args.output))
+
+
+def compare(args: Namespace) -> None:
+    """Print each solver's answer to one problem."""
+    for name in args.solver:
+        get_solver(name)  # a misspelt name is an error, not a row of the table
+    train, test, _ = read_pair(args)
+    settings = {"solvers": args.solver or None, "n_centers": args.n_centers, "tol": args.tol}
+    print(compare_solvers(train, test, args.sigma, **settings))
+
+
+def solvers(args: Namespace) -> None:
+    """List the installed solvers."""
+    for name in available_solvers():
+        try:
+            remark = "takes --max-weight" if get_solver(name).takes_cap else ""
+        except ValueError as error:  # one broken plugin should not hide the rest
+            remark = str(error)
+        print(f"{name:20} {remark}".rstrip())
+
+
+@contextmanager
+def _staged(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> Iterator[list[Path | None]]:
+    """Check the outputs before any work, and put them in place only if all of it succeeds."""
+    check_outputs([path for path in outputs if path], inputs)
+    with ExitStack() as stack:
+        yield [stack.enter_context(atomic_write(path)) if path else None for path in outputs]
+
+
+def _suffix(path: Path | None) -> str:
+    return path.suffix.lower() if path else ""
+
+
+def _check_plot(path: Path) -> None:
+    if find_spec("matplotlib") is None:
+        raise ValueError('--plot needs matplotlib. In the source folder: pip install ".[plot]"')
+    if _suffix(path) not in {".png", ".svg", ".pdf"}:
+        raise ValueError(f"Cannot draw {path}: --plot takes a .png, .svg or .pdf file.")
+
+
+def _draw(model: KLIEP, path: Path, suffix: str) -> None:
+    from matplotlib import pyplot
+
+    from ..plot import overview
+
+    pyplot.switch_backend("agg")  # needs no display
+    figure = overview(model).flat[0].figure
+    figure.savefig(path, format=suffix[1:], dpi=150)
+    pyplot.close(figure)

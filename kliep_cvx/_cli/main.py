@@ -1,0 +1,56 @@
+"""Run a subcommand, and turn whatever goes wrong into one message and an exit status."""
+
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+from .arguments import build_parser
+from .messages import say
+
+
+def run() -> None:
+    """Run the command as a process of its own."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
+    try:
+        sys.exit(main())
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Python would complain when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    argv = sys.argv[1:] if argv is None else argv
+    args = build_parser().parse_args(argv or ["--help"])
+    try:
+        from . import commands  # slow to import, so only once the arguments are good
+
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            getattr(commands, args.command)(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except KeyboardInterrupt:
+        say("kliep: interrupted")
+        return 130
+    except Exception as error:
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):  # inside DuckDB
+            say("kliep: interrupted")
+            return 130
+        say(f"kliep: error: {_describe(error)}")
+        return 1
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        say(f"kliep: warning: {message}")
+    return 0
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, ValueError | OSError | RuntimeError):
+        return str(error)
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,22 @@
+"""Talk to the user on standard error, which keeps standard output for results."""
+
+import sys
+from collections.abc import Iterable
+
+
+def say(text: object) -> None:
+    """Print a message, without letting control codes from a file drive the terminal."""
+    shown = (c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text))
+    print("".join(shown), file=sys.stderr)
+
+
+def note(text: str) -> None:
+    """Report a choice that was made on the user's behalf."""
+    say(f"kliep: note: {text}")
+
+
+def listed(values: Iterable[str], limit: int = 12) -> str:
+    """Quote the first few names or cells, cutting long ones."""
+    quoted = [repr(value if len(value) <= 60 else f"{value[:60]}...") for value in values]
+    more = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + more

@@ -1,0 +1,64 @@
+"""Write the weights, and guard the files that they go to."""
+
+import csv
+import io
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TextIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+_FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
+_NUMBER = re.compile(r"\s*[-+][\d.,]*([eE][-+]?\d+)?")
+
+
+def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
+    """Refuse to overwrite an input or another output, under any of its names."""
+    for i, output in enumerate(outputs):
+        if any(_same(output, other) for other in inputs):
+            raise ValueError(f"Cannot write {output}: it is an input. Give another name.")
+        if any(_same(output, other) for other in outputs[:i]):
+            raise ValueError(f"Cannot write two outputs to {output}. Give another name.")
+        if output.parent.is_dir() and not os.access(output.resolve().parent, os.W_OK):
+            raise ValueError(f"Cannot write {output}: its folder is read-only.")
+
+
+def write_weights(
+    weights: Sequence[float], kept: Mapping[str, pa.ChunkedArray], path: Path | None, suffix: str
+) -> None:
+    """Write the kept columns and the weights, in the format that ``suffix`` stands for."""
+    table = pa.table({**kept, "weight": weights})
+    if path is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # as in a file, whatever the locale
+        _write_text(table, sys.stdout, ",")
+        sys.stdout.flush()
+    elif suffix in {".parquet", ".pq"}:
+        pq.write_table(table, path)
+    else:
+        with path.open("w", encoding="utf-8", newline="") as file:
+            _write_text(table, file, "\t" if suffix == ".tsv" else ",")
+
+
+def _same(path: Path, other: Path) -> bool:
+    if path.exists() and other.exists():
+        return path.samefile(other)
+    return path.resolve() == other.resolve()
+
+
+def _write_text(table: pa.Table, file: TextIO, separator: str) -> None:
+    writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+    writer.writerow(map(_defused, table.column_names))
+    for batch in table.to_batches(65_536):
+        writer.writerows(zip(*(map(_defused, c.to_pylist()) for c in batch.columns), strict=True))
+
+
+def _defused(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
+        return f"'{cell}"
+    return cell
