@@ -1,5 +1,6 @@
 """Read a CSV, TSV or Parquet file into named columns. Text is left as it was written."""
 
+import logging
 import re
 import unicodedata
 from collections import Counter
@@ -8,11 +9,11 @@ from functools import reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import charset_normalizer
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from bs4.dammit import UnicodeDammit
 
 from .messages import listed, note
 from .sql import database
@@ -20,6 +21,8 @@ from .sql import database
 # Left to itself DuckDB may take "#" for a comment or "'" for a quote, and lose rows.
 _DIALECT = """header = false, all_varchar = true, comment = '', quote = '"', escape = '"'"""
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
+
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # _decode has its own message
 
 
 @dataclass(frozen=True)
@@ -69,20 +72,19 @@ def _read_parquet(path: Path) -> pa.Table:
 
 
 def _decode(path: Path, encoding: str) -> str:
-    match = charset_normalizer.from_bytes(
-        path.read_bytes(),
-        cp_isolation=["utf_8", "utf_16", encoding],
-        threshold=float("inf"),  # a table is not prose, so no text is too odd
-        preemptive_behaviour=False,
-    ).best()
-    if match is None or "\0" in str(match)[:16]:
+    # This goes by the byte-order mark and then in order. Statistical detectors mistake UTF-8
+    # tables, which have little prose to go on, for Windows encodings.
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", encoding])
+    text, used = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+    expected = used == encoding or used.startswith("utf")
+    if not expected or decoded.contains_replacement_characters or "\0" in text[:16]:
         raise ValueError(
             f"{path} is not text in UTF-8, UTF-16 or {encoding}. Name its encoding with "
             "--encoding, or save it as CSV if it is a workbook or an archive."
         )
-    if not match.encoding.startswith("utf") and not str(match).isascii():
-        note(f"{path} was read as {match.encoding}; --encoding names another encoding.")
-    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+    if not used.startswith("utf"):
+        note(f"{path} was read as {used}; --encoding names another encoding.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _read_cells(path: Path, separator: str | None, encoding: str) -> tuple[pa.Table, str, int]:
@@ -99,10 +101,10 @@ def _read_cells(path: Path, separator: str | None, encoding: str) -> tuple[pa.Ta
         del text
         try:
             width, separator, skip = _sniff(copy, separator)
-            cells = database().execute(
+            cells = database().sql(
                 f"""FROM read_csv(?, {_DIALECT}, auto_detect = false, columns = ?, delim = ?,
                 skip = ?, null_padding = true, nullstr = chr(1), parallel = false)""",
-                [str(copy), {f"c{i}": "VARCHAR" for i in range(width)}, separator, skip],
+                params=[str(copy), {f"c{i}": "VARCHAR" for i in range(width)}, separator, skip],
             )
             return cells.to_arrow_table(), separator, skip
         except duckdb.InvalidInputException as error:
