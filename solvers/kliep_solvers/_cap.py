@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._interior_point import interior_point
 from ._problem import Problem, load_rows
@@ -41,6 +42,12 @@ class NoCap:
     def reduced(self, gradient: Floats) -> Floats:
         """Return the gradient less the constraints' pull. The log of its maximum is the gap."""
         return self._best_direction(gradient)[1] if len(self.rows) else gradient
+
+    def promising(self, reduced: Floats) -> NDArray[np.bool_]:
+        """Mark the columns that would raise the objective, or may within the duals' rounding."""
+        if not len(self.rows):
+            return reduced > 1
+        return reduced > 1 - 1e-10 * np.abs(self.rows).max(axis=0)
 
     def gap(self, gradient: Floats, tol: float) -> float:
         """Bound the distance to the optimum, adding rows while that might prove ``tol``."""

@@ -64,7 +64,7 @@ def conic(backend: str, problem: Problem, *, tol: float, max_iter: int | None = 
                 best, best_gap = Answer(x, 0, status, cap), np.inf if violated else gap
             if best_gap <= tol / 2:
                 return best._replace(iterations=iterations)
-            entering = np.flatnonzero(~working & (reduced > 1))
+            entering = np.flatnonzero(~working & cap.promising(reduced))
             if not (len(entering) or violated):
                 break
             working[entering[np.argsort(-reduced[entering])[: max(10, working.sum() // 2)]]] = True

@@ -45,10 +45,10 @@ def sqp(
 def _working_columns(x: Floats, reduced: Floats, cap: NoCap) -> Indices:
     """Return the columns in use and the most promising of the others."""
     working = x > 0
-    promising = (reduced > 1) & ~working
+    promising = cap.promising(reduced) & ~working
     room = max(20, int(np.count_nonzero(working)) // 2)
     if np.count_nonzero(promising) > room:
-        promising[np.argsort(reduced * promising)[:-room]] = False
+        promising[np.argsort(np.where(promising, reduced, -np.inf))[:-room]] = False
     working[-1] |= type(cap) is not NoCap  # the constant keeps every step feasible
     return (working | promising).nonzero()[0]
 

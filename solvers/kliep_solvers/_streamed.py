@@ -31,8 +31,8 @@ class _Model(Likelihood):
     curvature: Floats
 
     def gradient(self, x: Floats, fitted: Floats) -> Floats:
-        # Without curvature, a slope of 1 or more would make the model unbounded.
-        slope = np.minimum(self.slope, 0.9)
+        # Without its curvature a column's gain would be overrated, so only hard rows vouch for it.
+        slope = np.zeros(len(x))
         moved = (x - self.base)[self.columns]
         slope[self.columns] = self.slope[self.columns] - self.curvature @ moved
         return super().gradient(x, fitted) + slope
