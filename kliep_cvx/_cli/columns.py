@@ -54,8 +54,12 @@ class Column:
     def readings(self, kind: str) -> dict[str, pa.ChunkedArray]:
         """Parse the distinct values in each way that a kind can be written."""
         if kind not in self._readings:
-            parsed = {way: evaluate(sql, self.distinct) for way, sql in READINGS[kind].items()}
-            self._readings[kind] = parsed
+            # Date queries are slow to plan, so plain words are spared them.
+            dated = pc.any(pc.match_substring_regex(self.distinct, r"\d")).as_py()
+            self._readings[kind] = {
+                way: evaluate(sql if dated or kind != "date" else "NULL::TIMESTAMP", self.distinct)
+                for way, sql in READINGS[kind].items()
+            }
         return self._readings[kind]
 
     def unread(self, kind: str) -> int:
