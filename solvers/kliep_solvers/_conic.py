@@ -28,7 +28,12 @@ class _Form(NamedTuple):
     summed: bool  # sum over the rows instead of averaging
 
 
-_FORMS = [_Form(True, False, True), _Form(False, False, False), _Form(True, True, False)]
+_FORMS = [
+    _Form(True, False, True),
+    _Form(False, False, False),
+    _Form(True, True, False),
+    _Form(False, True, True),
+]
 
 
 def conic(backend: str, problem: Problem, *, tol: float, max_iter: int | None = None) -> Answer:

@@ -181,6 +181,8 @@ def _cvxpy_backends() -> dict[str, bool]:
     return {
         name: name in INSTALLED_SOLVERS
         for name, backend in SOLVER_MAP_CONIC.items()
+        # MOSEK declares its cones only once it is imported.
+        if (ExpCone in backend.SUPPORTED_CONSTRAINTS or name == "MOSEK")
         # ECOS_BB is ECOS with branch and bound, which this program has no use for.
-        if ExpCone in backend.SUPPORTED_CONSTRAINTS and name.lower() not in {*_BUILT_IN, "ecos_bb"}
+        and name.lower() not in {*_BUILT_IN, "ecos_bb"}
     }
