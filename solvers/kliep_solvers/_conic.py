@@ -1,5 +1,6 @@
 """The exponential-cone program through a cvxpy backend, on a growing set of columns."""
 
+from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ _SETTINGS: dict[str, dict[str, float]] = {
     "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 1000},
 }
 _ITERATION_LIMIT = {"ECOS": "max_iters", "CLARABEL": "max_iter", "SCS": "max_iters"}
-_MAX_ROUNDS = 60
+_MAX_ROUNDS = 100
 
 
 class _Form(NamedTuple):
@@ -48,37 +49,39 @@ def conic(backend: str, problem: Problem, *, tol: float, max_iter: int | None = 
             raise ValueError(f"Solver {backend!r} takes no max_iter.")
         settings[_ITERATION_LIMIT[backend]] = max_iter
     model, cap = Likelihood(problem.matrix, problem.share), constraints_of(problem)
-    guess = model.em(100)
-    working = model.thin(guess) > 0
+    guess = model.em(400)  # far cheaper than one more round of the backend
+    working = model.thin(np.where(guess > 1e-3 * model.share.min(), guess, 0), 40) > 0
     working[-1] |= problem.max_weight is not None
     best, best_gap, iterations, status = None, np.inf, 0, "not run"
 
-    for form in _FORMS:
-        for _ in range(_MAX_ROUNDS):
-            x, steps, status = _solve_form(
-                backend, settings, form, model, cap, working.nonzero()[0], cap.repair(guess)
-            )
-            iterations += steps
-            if x is None:
-                break
+    forms, fruitless = deque(_FORMS), 0
+    for _ in range(_MAX_ROUNDS):
+        x, steps, status = _solve_form(
+            backend, settings, forms[0], model, cap, working.nonzero()[0], cap.repair(guess)
+        )
+        iterations += steps
+        if x is not None:
             guess = x / x.sum()
             reduced = cap.reduced(model.gradient(guess, model.matrix @ guess))
-            gap = np.log(reduced.max())
             violated = cap.add_violated(guess) or (cap.scan(guess) and cap.add_violated(guess))
-            if best is None or (gap < best_gap and not violated):
-                best, best_gap = Answer(x, 0, status, cap), np.inf if violated else gap
-            if best_gap <= tol / 2:
-                return best._replace(iterations=iterations)
-            entering = np.flatnonzero(~working & cap.promising(reduced))
-            if not (len(entering) or violated):
+            gap = np.inf if violated else np.log(reduced.max())
+            if gap <= best_gap:
+                best, best_gap = x, gap
+            if gap <= tol / 2:
                 break
+            entering = np.flatnonzero(~working & cap.promising(reduced))
             working[entering[np.argsort(-reduced[entering])[: max(10, working.sum() // 2)]]] = True
+            if len(entering) or violated:
+                fruitless = 0
+                continue
+        forms.rotate(-1)
+        if (fruitless := fruitless + 1) == len(forms):
+            break
     if best is None:
         raise SolverError(
-            f"Solver {backend!r} gave no point (status: {status}). Use solver='auto', "
-            "or raise max_iter if you lowered it."
+            f"Solver {backend!r} gave no point (status: {status}). Use solver='auto'."
         )
-    return best._replace(iterations=iterations)
+    return Answer(best, iterations, status, cap)
 
 
 def _solve_form(

@@ -48,12 +48,12 @@ class Likelihood:
         """Return a point with few columns in use that neglects no row."""
         if guess is not None:
             return self.cover(guess)
-        return self.thin(self.em(2))
+        return self.thin(self.em(2), 20)
 
-    def thin(self, x: Floats) -> Floats:
-        """Keep the 20 largest entries, and the best column of each row that they leave out."""
+    def thin(self, x: Floats, count: int) -> Floats:
+        """Keep ``count`` entries, the largest, and the best column of each row they leave out."""
         thinned = x.copy()
-        thinned[np.argsort(x)[:-20]] = 0
+        thinned[np.argsort(x)[:-count]] = 0
         return self._lift(thinned, self.matrix @ thinned < 0.1 * (self.matrix @ x))
 
     def _lift(self, x: Floats, rows: NDArray[np.bool_]) -> Floats:

@@ -59,7 +59,7 @@ def _summarize(
 ) -> tuple[Floats, Sums]:
     if not share.all():
         block, share = block[share > 0], share[share > 0]
-    matrix = np.empty_like(block)
+    matrix = np.empty(block.shape, order="F")
     offset = share @ scale_rows(block, log_b, out=matrix)
     fitted = matrix @ x
     objective, gradient = share @ np.log(fitted) + offset, (share / fitted) @ matrix

@@ -18,6 +18,7 @@ from ._solver import Answer
 from ._sqp import QuadraticSolver, sqp
 
 _HARD_ROWS = 4000
+_CURVED_COLUMNS = 128  # up to here, the Hessian costs less than the pass that it may save
 _MODEL_STEPS = 100
 
 
@@ -61,7 +62,7 @@ def streamed_sqp(
     best_x, best_objective, best_gap, idle_passes = x, -np.inf, np.inf, 0
 
     for iteration in range(max_iter):
-        columns = _curved_columns(x, cap.reduced(gradient), at_least=32 if iteration else 128)
+        columns = _curved_columns(x, cap.reduced(gradient))
         hard_below = np.partition(sample.matrix @ x, hard_rank)[hard_rank]
         sums = make_pass(problem, rows, x, columns, hard_below)
         objective, gradient = evaluate(problem, x)
@@ -90,7 +91,7 @@ def _model_optimum(model: _Model, cap: NoCap, qp: QuadraticSolver, tol: float) -
             return cap.repair(x)
 
 
-def _curved_columns(x: Floats, reduced: Floats, at_least: int) -> Indices:
+def _curved_columns(x: Floats, reduced: Floats) -> Indices:
     """Return the columns in use, and as many again of those nearest to entering."""
-    count = max(at_least, 2 * int(np.count_nonzero(x)))
+    count = max(_CURVED_COLUMNS, 2 * int(np.count_nonzero(x)))
     return np.sort(np.argsort(np.where(x > 0, -np.inf, -reduced))[:count])
