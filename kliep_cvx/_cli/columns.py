@@ -25,7 +25,8 @@ class Column:
         self.name = name
         self.where = f"{sheet.path}, column {name!r}"
         self.cells = sheet.columns[name]
-        if pa.types.is_dictionary(self.cells.type):
+        self.categorical = pa.types.is_dictionary(self.cells.type)
+        if self.categorical:
             self.cells = self.cells.cast(self.cells.type.value_type)
         self.stored_kind = self._stored_kind()
         self._missing = pa.array([*MISSING, *(word.strip().lower() for word in missing)])
@@ -50,6 +51,13 @@ class Column:
     def distinct(self) -> pa.ChunkedArray:
         """The distinct values of ``text``, in order of appearance."""
         return pa.chunked_array([self.text.drop_null().unique()])
+
+    def spelled_as(self, levels: Sequence[str]) -> pa.ChunkedArray:
+        """Return the text as a model knows it: one fitted in Python may have " a" or "NA"."""
+        known = pa.chunked_array([levels], pa.string())
+        exact = pc.index_in(evaluate("v::VARCHAR", self.cells), known)
+        close = pc.index_in(evaluate(TRIMMED, self.cells), evaluate(TRIMMED, known))
+        return pc.coalesce(known.take(pc.coalesce(exact, close)), self.text)
 
     def readings(self, kind: str) -> dict[str, pa.ChunkedArray]:
         """Parse the distinct values in each way that a kind can be written."""
@@ -106,7 +114,7 @@ def infer_kind(columns: Sequence[Column]) -> str:
     numbers however often it occurs. :meth:`Column.ways` then stops at the marker.
     """
     for column in columns:
-        if column.stored_kind != "text":
+        if column.stored_kind != "text" or column.categorical:
             return column.stored_kind
     total = sum(len(column.distinct) for column in columns)
     for kind in READINGS:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from .._data.schema import Schema
 from .columns import Column, infer_kind, typed_table
 from .messages import listed, note
 from .reading import Sheet, read_sheet
@@ -45,18 +46,22 @@ def read_pair(args: Namespace) -> tuple[pa.Table, pa.Table, dict[str, pa.Chunked
     return tables[0], tables[1], kept
 
 
-def read_new_rows(
-    args: Namespace, kinds: Mapping[str, str]
-) -> tuple[pa.Table, dict[str, pa.ChunkedArray]]:
+def read_new_rows(args: Namespace, schema: Schema) -> tuple[pa.Table, dict[str, pa.ChunkedArray]]:
     """Return the columns that a model was fitted on, as their kinds, and the kept columns."""
     sheet = _read(args.data, args)
+    kinds = {column.name: column.kind for column in schema.columns}
     kept = _kept(sheet, args.keep)
     if absent := [name for name in kinds if not sheet.find(name)]:
         raise ValueError(
             f"{sheet.path} lacks {listed(absent)}, which the model was fitted on. "
             f"Its columns are {listed(sheet.columns)}."
         )
-    return _typed(sheet, _columns(sheet, list(kinds), args), kinds, args), kept
+    columns = _columns(sheet, list(kinds), args)
+    table = _typed(sheet, columns, kinds, args)
+    for i, known in enumerate(schema.columns):
+        if known.kind == "text":
+            table = table.set_column(i, known.name, columns[known.name].spelled_as(known.levels))
+    return table, kept
 
 
 def _read(path: Path, args: Namespace) -> Sheet:

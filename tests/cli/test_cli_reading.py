@@ -142,6 +142,10 @@ def test_kind_is_decided_from_both_files():
         read(column(45322, 45323), train=column("2024-01-31", "2024-02-01"))
 
 
+def test_parquet_categories_stay_categories():
+    assert read(pa.table({"x": pa.array(["01", "2"]).dictionary_encode()})) == {"x": ["01", "2"]}
+
+
 def test_hashes_and_apostrophes_lose_no_row():
     cells = ["#a", "'b", "c'", "#d"]
     assert read("x,n\n" + "".join(f"{cell},1\n" for cell in cells))["x"] == cells

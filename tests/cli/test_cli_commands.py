@@ -1,0 +1,220 @@
+"""The subcommands, from arguments to files, streams and exit status."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import pytest
+
+import kliep_cvx
+from kliep_cvx import KLIEP
+from kliep_cvx._cli import commands
+from kliep_cvx._cli.main import main
+from kliep_cvx.solvers import available_solvers
+
+IDS = ["007", "=1+1", "-12", "@a", 'b, "c"', "NA", *(f"{i:03}" for i in range(54))]
+FILES = ["train.csv", "test.csv", "--ignore", "label"]
+WEIGHTS = ["weights", *FILES, "--keep", "id", "--sigma", "1", "--n-centers", "10"]
+
+
+@pytest.fixture(autouse=True)
+def samples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    train, test = (
+        pa.table({"x": rng.normal(mean, size=60), "kind": rng.choice(["a", "b"], 60)})
+        for mean in [0, 0.4]
+    )
+    extra = train.append_column("id", [IDS]).append_column("label", [np.arange(60)])
+    pyarrow.csv.write_csv(extra, "train.csv")
+    pyarrow.csv.write_csv(test, "test.csv")
+    return train, test
+
+
+def weights_in(text):
+    return [float(line.rpartition(",")[2]) for line in text.splitlines()[1:]]
+
+
+def python(*args, **options):
+    path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+    env = os.environ | {"PYTHONPATH": path}
+    return subprocess.run([sys.executable, *args], env=env, text=True, check=False, **options)
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings"),
+    [
+        ("", {}),
+        (
+            "--sigma 0.5,2 --n-centers 8 --cv 3 --seed 4 --max-weight 1.3 --tol 1e-7 --jobs 1",
+            {"sigma": [0.5, 2], "n_centers": 8, "cv": 3, "random_state": 4, "max_weight": 1.3},
+        ),
+    ],
+)
+def test_weights_are_the_librarys(flags, settings, samples, capsys):
+    assert main(["weights", *FILES, "--ignore", "id", *flags.split()]) == 0
+    model = KLIEP(**settings).fit(*samples)
+    out, err = capsys.readouterr()
+    assert out.startswith("weight\n")
+    np.testing.assert_allclose(weights_in(out), model.weights_, atol=1e-3)
+    assert model.report().verdict in err
+
+
+def test_saved_model_gives_the_same_weights_to_a_resaved_file(capsys):
+    assert main([*WEIGHTS, "-q", "-o", "w.csv", "--save", "model", "--report", "r.json"]) == 0
+    assert json.loads(Path("r.json").read_text()) == kliep_cvx.load("model").report().to_dict()
+    rows = pyarrow.csv.read_csv("train.csv").select(["kind", "label", "x"]).to_pylist()
+    lines = [";".join(map(str, row.values())).replace(".", ",") for row in rows]
+    Path("new.csv").write_text("\n".join(["KIND;label;X", *lines]))
+    assert main(["apply", "model", "new.csv"]) == 0
+    np.testing.assert_allclose(
+        weights_in(capsys.readouterr().out), weights_in(Path("w.csv").read_text())
+    )
+
+
+@pytest.mark.parametrize(("name", "separator"), [("w.csv", ","), ("w.TSV", "\t")])
+def test_kept_text_is_unchanged_but_never_a_formula(name, separator):
+    assert main([*WEIGHTS, "-o", name]) == 0
+    table = pyarrow.csv.read_csv(name, parse_options=pyarrow.csv.ParseOptions(delimiter=separator))
+    assert table.column_names == ["id", "weight"]
+    assert table["id"].to_pylist() == ["007", "'=1+1", "-12", "'@a", *IDS[4:]]
+
+
+def test_parquet_keeps_text_exactly():
+    assert main([*WEIGHTS, "-o", "w.parquet"]) == 0
+    assert pq.read_table("w.parquet")["id"].to_pylist() == IDS
+
+
+def test_plot():
+    assert main([*WEIGHTS, "--plot", "fit.png"]) == 0
+    assert Path("fit.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_plot_asks_for_its_extra_before_reading(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert main(["weights", "absent.csv", "absent.csv", "--plot", "fit.png"]) == 1
+    assert ".[plot]" in capsys.readouterr().err
+
+
+def test_poor_overlap_is_a_warning_even_when_quiet(capsys):
+    Path("test.csv").write_text("x,kind\n" + "".join(f"{9 + i / 50},a\n" for i in range(50)))
+    assert main([*WEIGHTS, "-q"]) == 0
+    out, err = capsys.readouterr()
+    assert len(weights_in(out)) == 60
+    assert "kliep: warning:" in err
+    assert "overlap" in err
+
+
+def test_compare_runs_the_named_solvers(capsys):
+    flags = "--ignore id --sigma 1 --n-centers 5 --solver newton --solver original"
+    assert main(["compare", *FILES, *flags.split()]) == 0
+    rows = capsys.readouterr().out.splitlines()[1:-1]
+    assert [row.split()[0] for row in rows] == ["newton", "original"]
+
+
+def test_solvers(capsys):
+    assert main(["solvers"]) == 0
+    rows = {row.split()[0]: row for row in capsys.readouterr().out.splitlines()}
+    assert list(rows) == available_solvers()
+    assert "--max-weight" in rows["newton"]
+    assert rows["original"] == "original"
+
+
+@pytest.mark.parametrize(
+    ("argv", "message"),
+    [
+        (["weights", "absent.csv", "test.csv"], "absent.csv: No such file"),
+        (["weights", "train.csv", "test.csv"], "--ignore id --ignore label"),
+        ([*WEIGHTS, "--ignore", "lable"], "has no column 'lable'"),
+        ([*WEIGHTS, "--solver", "nweton"], "Installed solvers"),
+        ([*WEIGHTS, "--sigma", "-1"], "sigma"),
+        ([*WEIGHTS, "-o", "./test.csv"], "it is an input"),
+        ([*WEIGHTS, "-o", "w.csv", "--report", "w.csv"], "two outputs"),
+        ([*WEIGHTS, "-o", "w.csv", "--save", "absent/m.npz"], "does not exist"),
+        ([*WEIGHTS, "--plot", "fit.txt"], ".png"),
+        (["apply", "test.csv", "train.csv"], "test.csv"),
+        (["compare", *FILES, "--solver", "nweton"], "Installed solvers"),
+    ],
+)
+def test_error_is_one_line_and_changes_no_file(argv, message, capsys):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert main(argv) == 1
+    out, err = capsys.readouterr()
+    (line,) = (line for line in err.splitlines() if not line.startswith("kliep: note:"))
+    assert line.startswith("kliep: error:")
+    assert message in line
+    assert not out
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("flag", ["--sigma=wide", "--sep=ab", "--encoding=nope", "-ow.xlsx"])
+def test_bad_flag_is_a_usage_error(flag, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main([*WEIGHTS, flag])
+    assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+def test_output_is_not_an_input_under_another_name(capsys):
+    os.link("train.csv", "link.csv")
+    assert main([*WEIGHTS, "-o", "link.csv"]) == 1
+    assert "it is an input" in capsys.readouterr().err
+
+
+def test_apply_finds_the_categories_of_a_model_fitted_in_python(capsys):
+    train = pa.table({"code": [" a"] * 30 + ["NA"] * 20 + ["01"] * 10})
+    model = KLIEP(0.5).fit(train, train[15:])
+    model.save("model.npz")
+    pyarrow.csv.write_csv(train, "new.csv")
+    assert main(["apply", "model.npz", "new.csv"]) == 0
+    np.testing.assert_allclose(weights_in(capsys.readouterr().out), model.weights_)
+
+
+def test_apply_says_what_is_missing(samples, capsys):
+    KLIEP(1.0).fit(*samples).save("table.npz")
+    KLIEP(1.0).fit(*(s["x"].to_numpy()[:, None] for s in samples)).save("array.npz")
+    Path("new.csv").write_text("x,y\n1,2\n")
+    assert main(["apply", "table.npz", "new.csv"]) == 1
+    assert "new.csv lacks 'kind'" in capsys.readouterr().err
+    assert main(["apply", "array.npz", "new.csv"]) == 1
+    assert "fitted on an array" in capsys.readouterr().err
+
+
+def test_interrupt_keeps_the_old_output_and_leaves_nothing_new(monkeypatch):
+    def interrupted(weights, kept, path, suffix):
+        path.write_text("half")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(commands, "write_weights", interrupted)
+    Path("w.csv").write_text("old")
+    assert main([*WEIGHTS, "-o", "w.csv", "--save", "m.npz"]) == 130
+    assert sorted(os.listdir()) == ["test.csv", "train.csv", "w.csv"]
+    assert Path("w.csv").read_text() == "old"
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"kliep {kliep_cvx.__version__}\n"
+
+
+def test_help_imports_no_numerical_library():
+    result = python("-X", "importtime", "-m", "kliep_cvx", "--help", capture_output=True)
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "kliep weights train.csv" in result.stdout
+    assert "argparse" in imported
+    assert not imported & {"numpy", "duckdb", "pyarrow"}
+
+
+def test_closed_pipe_ends_quietly():
+    read, write = os.pipe()
+    os.close(read)
+    result = python("-m", "kliep_cvx", *WEIGHTS, stdout=write, stderr=subprocess.PIPE)
+    os.close(write)
+    assert result.returncode == 141
+    assert "Error" not in result.stderr
