@@ -10,6 +10,7 @@ from ._errors import SolverError
 from ._likelihood import Likelihood
 from ._problem import Problem
 from ._rows import Floats, Indices
+from ._scaling import drop_tiny
 from ._solver import Answer
 
 _SETTINGS: dict[str, dict[str, float]] = {
@@ -100,9 +101,8 @@ def _solve_form(
     size = np.abs(rows).max(axis=0, initial=1)
     matrix = model.matrix[:, columns] / size
     matrix /= (model.matrix @ model.cover(guess) if form.by_guess else matrix.max(axis=1))[:, None]
-    matrix[matrix < 1e-14] = 0
     y = cp.Variable(len(columns), nonneg=True)
-    objective = model.share @ cp.log(matrix @ y)
+    objective = model.share @ cp.log(drop_tiny(matrix) @ y)
     total = y @ (1 / size)
     constraints = [(rows / size) @ y <= 0] if len(rows) else []
     if form.on_simplex:

@@ -14,7 +14,7 @@ from ._solver import Answer
 def original(
     problem: Problem, *, max_iter: int = 5000, step: float = 1e-4, alpha_0: ArrayLike | None = None
 ) -> Answer:
-    """Ascend the summed log likelihood in ``alpha``, without scaling and without a stopping test."""
+    """Ascend the summed log likelihood in ``alpha``, with no scaling and no stopping test."""
     if not (isinstance(step, Real) and 0 < step < np.inf):
         raise ValueError(f"step must be a positive number, got {step!r}.")
     alpha = _first_alpha(alpha_0, problem.shape[1])

@@ -35,11 +35,10 @@ def evaluate(problem: Problem, x: Floats) -> tuple[float, Floats]:
             make_pass(problem, problem.log_kernel, x, np.empty(0, dtype=np.intp), 0.0)
         return problem._last_pass[x.tobytes()]
     fitted = problem.matrix @ x
-    objective = problem.share @ np.log(fitted) + problem.offset
-    gradient = (problem.share / fitted) @ problem.matrix
     if fitted.min() < _NEAR_FLOOR:
         return _below_floor(problem._log_b, x, *problem._test_rows)
-    return float(objective), gradient
+    objective = problem.share @ np.log(fitted) + problem.offset
+    return float(objective), (problem.share / fitted) @ problem.matrix
 
 
 def make_pass(
@@ -62,7 +61,7 @@ def _summarize(
     matrix = np.empty(block.shape, order="F")
     offset = share @ scale_rows(block, log_b, out=matrix)
     fitted = matrix @ x
-    objective, gradient = share @ np.log(fitted) + offset, (share / fitted) @ matrix
+    objective, gradient = float(share @ np.log(fitted) + offset), (share / fitted) @ matrix
     easy = Likelihood(matrix, share)
     easy_gradient, hard = gradient, []
     if (is_hard := fitted < hard_below).any():
@@ -71,7 +70,7 @@ def _summarize(
         easy_gradient = easy.gradient(x, fitted)
     if fitted.min(initial=1) < _NEAR_FLOOR:
         objective, gradient = _below_floor(log_b, x, block, share)
-    return gradient, Sums(float(objective), easy_gradient, easy.hessian(columns, fitted), hard)
+    return gradient, Sums(objective, easy_gradient, easy.hessian(columns, fitted), hard)
 
 
 def _merge(

@@ -23,9 +23,10 @@ def projected_gradient(problem: Problem, *, tol: float, max_iter: int = 20_000) 
         change = model.matrix @ step / fitted
         length = 0.9 / max(0.9, -change.min())
         promised = 1e-4 * (gradient - 1) @ step
-        while (gain := model.share @ np.log1p(length * change) - length * step.sum()) < min(
-            recent
-        ) + length * promised:
+        while True:
+            gain = model.share @ np.log1p(length * change) - length * step.sum()
+            if gain >= min(recent) + length * promised:
+                break
             length /= 2
             if length < 1e-20:
                 return Answer(x, iteration, "stalled")
@@ -34,7 +35,7 @@ def projected_gradient(problem: Problem, *, tol: float, max_iter: int = 20_000) 
         fitted = model.matrix @ x
         previous, gradient = gradient, model.gradient(x, fitted)
         curvature = step @ (previous - gradient)
-        rate = min(step @ step / curvature, 1e8) if curvature > 0 else 1.0
+        rate = min(float(step @ step / curvature), 1e8) if curvature > 0 else 1.0
         recent = [value - gain for value in recent[-9:]] + [0.0]
     return Answer(x, max_iter, "iteration limit")
 

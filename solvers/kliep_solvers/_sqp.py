@@ -38,7 +38,7 @@ def sqp(
         step = cap.enforce(partial(_target, qp, hessian, gradient, x, columns, cap)) - x
         change = model.matrix @ step / fitted
         x = x + _step_length(change, model.share) * step
-        idle_steps += step[columns] @ hessian @ step[columns] < 1e-18
+        idle_steps += bool(step[columns] @ hessian @ step[columns] < 1e-18)
     return Answer(model.rescale(x), max_iter, "iteration limit", cap)
 
 

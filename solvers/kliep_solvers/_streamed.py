@@ -18,7 +18,6 @@ from ._solver import Answer
 from ._sqp import QuadraticSolver, sqp
 
 _HARD_ROWS = 4000
-_CURVED_COLUMNS = 128  # up to here, the Hessian costs less than the pass that it may save
 _MODEL_STEPS = 100
 
 
@@ -62,7 +61,7 @@ def streamed_sqp(
     best_x, best_objective, best_gap, idle_passes = x, -np.inf, np.inf, 0
 
     for iteration in range(max_iter):
-        columns = _curved_columns(x, cap.reduced(gradient))
+        columns = _curved_columns(x, cap.reduced(gradient), margin=max(best_gap, 1e-3))
         hard_below = np.partition(sample.matrix @ x, hard_rank)[hard_rank]
         sums = make_pass(problem, rows, x, columns, hard_below)
         objective, gradient = evaluate(problem, x)
@@ -91,7 +90,11 @@ def _model_optimum(model: _Model, cap: NoCap, qp: QuadraticSolver, tol: float) -
             return cap.repair(x)
 
 
-def _curved_columns(x: Floats, reduced: Floats) -> Indices:
-    """Return the columns in use, and as many again of those nearest to entering."""
-    count = max(_CURVED_COLUMNS, 2 * int(np.count_nonzero(x)))
+def _curved_columns(x: Floats, reduced: Floats, margin: float) -> Indices:
+    """Return the columns in use, and those nearest to entering: up to ``margin``, within reason.
+
+    The Hessian on a hundred columns doubles the cost of a pass, but a missing column adds one.
+    """
+    near = np.clip(np.count_nonzero(reduced > 1 - margin), 32, 128)
+    count = max(int(near), 2 * int(np.count_nonzero(x)))
     return np.sort(np.argsort(np.where(x > 0, -np.inf, -reduced))[:count])
