@@ -1,1 +1,47 @@
-"""Covariate-shift weights from KLIEP, solved as a certified convex program."""
+"""Weights that correct covariate shift, from KLIEP solved as a certified convex program."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._estimator import KLIEP, load
+    from ._report.result import ColumnBalance, Report
+    from ._scoring import make_weighted_scorer
+    from ._training import ImportanceWeighted
+    from ._warnings import ConvergenceWarning, OverlapWarning
+
+__version__ = "0.1.0"
+__all__ = [
+    "KLIEP",
+    "ColumnBalance",
+    "ConvergenceWarning",
+    "ImportanceWeighted",
+    "OverlapWarning",
+    "Report",
+    "load",
+    "make_weighted_scorer",
+]
+
+_HOMES = {
+    "KLIEP": "_estimator",
+    "ColumnBalance": "_report.result",
+    "ConvergenceWarning": "_warnings",
+    "ImportanceWeighted": "_training",
+    "OverlapWarning": "_warnings",
+    "Report": "_report.result",
+    "load": "_estimator",
+    "make_weighted_scorer": "_scoring",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that ``kliep --help`` needs no numerical stack."""
+    if name in {"compat", "plot", "solvers"}:
+        return import_module(f".{name}", __name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "compat", "plot", "solvers"]

@@ -1,0 +1,59 @@
+"""Choose which test rows carry a kernel."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ._data.observations import Observations, distinct_rows
+from ._folds import Split
+from ._types import Floats, Indices
+
+_MASS_POINT_DRAWS = 10
+
+
+@dataclass(frozen=True)
+class CenterPool:
+    """Rows that may be centres, in order of preference or, if ``evenly``, along the axis."""
+
+    coded: Floats
+    points: Floats
+    observation: Indices  # each one's position among the test observations; -1 for none
+    evenly: bool = False
+
+    def choose(self, count: int, among: Indices | None = None) -> Indices:
+        """Return the positions of ``count`` centres, or of all if there are no more."""
+        among = np.arange(len(self.points)) if among is None else among
+        if not self.evenly or count >= len(among):
+            return among[:count]
+        return among[((np.arange(count) + 0.5) * len(among) / count).astype(np.intp)]
+
+    def allowed(self, test: Observations, fold: Split) -> Indices:
+        """Return the positions that are not held out, nor equal to a row that is.
+
+        A row drawn many times is in every fold, and a kernel on it is no fluke, so it stays.
+        """
+        common = (test.draws >= _MASS_POINT_DRAWS) & (fold.fitted > 0)
+        allowed = np.append((fold.held_out == 0) | common, True)[self.observation]
+        if not allowed.any():
+            allowed = np.append(fold.fitted > 0, True)[self.observation]
+        return np.flatnonzero(allowed) if allowed.any() else np.arange(len(allowed))
+
+
+def sampled_pool(test: Observations, points: Floats, rng: np.random.Generator) -> CenterPool:
+    """Order the test rows as if drawn by weight without replacement."""
+    order = np.argsort(rng.exponential(size=len(points)) / test.share)
+    return CenterPool(test.rows[order], points[order], order)
+
+
+def axis_pool(test: Observations, points: Floats) -> CenterPool:
+    """Order the test rows along the axis, so that centres sit at its quantiles."""
+    order = np.argsort(points[:, 0], kind="stable")
+    return CenterPool(test.rows[order], points[order], order, evenly=True)
+
+
+def given_pool(test: Observations, coded: Floats, points: Floats) -> CenterPool:
+    """Take the user's centres, noting which of them are test rows."""
+    distinct, position = distinct_rows(np.vstack([test.rows, coded]))
+    observation = np.full(len(distinct), -1)
+    observation[position[: len(test.rows)]] = np.arange(len(test.rows))
+    return CenterPool(coded, points, observation[position[len(test.rows) :]])

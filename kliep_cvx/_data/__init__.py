@@ -1,0 +1,1 @@
+"""From the user's tables to rows of numbers, in memory or on Dask."""

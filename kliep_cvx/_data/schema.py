@@ -1,0 +1,139 @@
+"""What the columns are, and how a table becomes a *coded* matrix.
+
+A coded matrix has one float per cell: a number, a date in days since 1970, or the position of a
+text among its column's levels. NaN is a missing value of any kind.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.preprocessing import OrdinalEncoder
+
+from .._types import Floats
+from .columns import Table, Values, is_numeric, read_columns
+
+MAX_LEVELS = 100
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column. Any text that is not among ``levels`` has the code ``len(levels)``."""
+
+    name: str
+    kind: str
+    levels: tuple[str, ...] = ()
+
+    def code(self, values: Values, role: str) -> Floats:
+        if values.kind == "empty":
+            return np.full(len(values.array), np.nan)
+        if values.kind != self.kind:
+            raise ValueError(
+                f"Column {self.name!r} is of kind {values.kind} in {role}, but {self.kind} "
+                "elsewhere. Give it one type in all tables."
+            )
+        if self.kind != "text":
+            return values.array
+        encoder = OrdinalEncoder(
+            categories=[[*self.levels, None]],
+            handle_unknown="use_encoded_value",
+            unknown_value=-1,
+        ).set_output(transform="default")
+        codes = encoder.fit([[None]]).transform(values.array[:, None])[:, 0]
+        other = len(self.levels)
+        return np.select([codes == other, codes == -1], [np.nan, other], codes)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of the training sample; ``named`` if they came with names."""
+
+    columns: tuple[Column, ...]
+    named: bool
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @property
+    def width(self) -> int:
+        """The number of columns once text is spread over one column for each level."""
+        return sum(1 + len(column.levels) for column in self.columns)
+
+    def positions(self, names: tuple[str, ...] | None, count: int, role: str) -> list[int]:
+        """Return where each column is in another table: by name if both have names."""
+        if names is None or not self.named:
+            if count != len(self.columns):
+                raise ValueError(
+                    f"{role} has {count} features, but KLIEP is expecting {len(self.columns)} "
+                    "features as input, one for each column of X_train. A 1-D array is one "
+                    "column; reshape your data with reshape(1, -1) if it is one row."
+                )
+            return list(range(count))
+        place, own = {name: index for index, name in enumerate(names)}, dict.fromkeys(self.names)
+        faults = [
+            f"{verb} {', '.join(map(repr, found[:10]))}{' and more' * (len(found) > 10)}"
+            for verb, found in [
+                ("lacks", [name for name in own if name not in place]),
+                ("has the extra", [name for name in place if name not in own]),
+            ]
+            if found
+        ]
+        if faults:
+            raise ValueError(
+                f"{role} must have the same columns as X_train, but {' and '.join(faults)}. "
+                "Leave labels and ids out of both."
+            )
+        return [place[name] for name in own]
+
+    def code(self, positions: list[int], role: str, table: Table) -> Floats:
+        """Return the coded matrix of a table whose columns are at ``positions``."""
+        if is_numeric(table) and all(column.kind == "number" for column in self.columns):
+            coded = np.asarray(table, dtype=float)
+        else:
+            coded = np.empty(table.shape, order="F")
+            for index, values in enumerate(self._read(table, positions)):
+                coded[:, index] = self.columns[index].code(values, role)
+        if np.isinf(coded).any():
+            name = self.names[np.isinf(coded).any(axis=0).argmax()]
+            raise ValueError(
+                f"Column {name!r} of {role} holds an infinity. Replace it with a number, or with "
+                "NaN for a missing value."
+            )
+        return coded
+
+    def learn(self, tables: list[tuple[Table, list[int]]]) -> "Schema":
+        """Return this schema with the kinds and levels found in tables and their positions."""
+        if all(is_numeric(table) for table, _ in tables):
+            return self
+        pieces = zip(*(self._read(table, positions) for table, positions in tables), strict=True)
+        return Schema(tuple(map(_learn_column, self.names, pieces)), self.named)
+
+    def _read(self, table: Table, positions: list[int]) -> list[Values]:
+        names = self.names
+        columns = read_columns(table, tuple(names[index] for index in np.argsort(positions)))
+        return [columns[position] for position in positions]
+
+
+def numeric_schema(names: tuple[str, ...] | None, count: int) -> Schema:
+    """Return a schema that takes every column for a number."""
+    labels = names or (f"x{index}" for index in range(count))
+    return Schema(tuple(Column(name, "number") for name in labels), names is not None)
+
+
+def _learn_column(name: str, pieces: tuple[Values, ...]) -> Column:
+    kind = next((piece.kind for piece in pieces if piece.kind != "empty"), "number")
+    if kind != "text":
+        return Column(name, kind)
+    counts = Counter(text for piece in pieces if piece.kind == kind for text in piece.array)
+    del counts[None]
+    # Two samples can each number their rows from the same start, hence 2 and not 1.
+    rare = sum(count for count in counts.values() if count <= 2)
+    if len(counts) > 20 and rare > 0.8 * counts.total():
+        raise ValueError(
+            f"Column {name!r} has a different text on nearly every row, such as "
+            f"{next(iter(counts))!r}. Leave it out if it is an id or free text; convert it if it "
+            "holds numbers or dates."
+        )
+    commonest = sorted(counts, key=lambda text: (-counts[text], text))[:MAX_LEVELS]
+    return Column(name, kind, tuple(sorted(commonest)))

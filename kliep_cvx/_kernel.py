@@ -1,0 +1,144 @@
+"""Gaussian kernels in the log domain, and the convex program that they give."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import TypeVar
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from kliep_solvers import Problem
+
+from ._data.pair import choose_rows
+from ._data.sample import Sample
+from ._types import Floats, Indices
+
+T = TypeVar("T")
+
+_BLOCK_CELLS = 100_000  # a block and its copies stay in the processor's cache
+_MAX_DENSE_CELLS = 2_000_000
+_SAMPLE_ROWS = 5000
+_FAR = 1e140  # in kernel widths; beyond it, squares overflow
+_LOG_FLOOR = -100.0  # lower exponents add nothing to a sum, and give slow denormal numbers
+
+
+@dataclass(frozen=True)
+class Basis:
+    """A kernel at each centre, and last, if ``constant``, the function 1."""
+
+    centers: Floats
+    sigma: float
+    constant: bool
+
+    def __len__(self) -> int:
+        return len(self.centers) + self.constant
+
+    def log_kernel(self, points: Floats) -> Floats:
+        """Return the log of each basis function (columns) at each point (rows)."""
+        result = np.empty((len(self), len(points)))
+        kernels = result[: len(self.centers)]
+        cdist(self._in_widths(self.centers), self._in_widths(points), "sqeuclidean", out=kernels)
+        kernels *= -0.5
+        result[len(self.centers) :] = 0
+        return result.T
+
+    def only(self, columns: Indices) -> "Basis":
+        """Return the basis functions at sorted positions."""
+        kernels = columns[columns < len(self.centers)]
+        return replace(self, centers=self.centers[kernels], constant=len(kernels) < len(columns))
+
+    def log_ratio(self, log_alpha: Floats, points: Floats) -> Floats:
+        """Return the log of the weighted sum of the basis functions at each point."""
+        used = np.flatnonzero(log_alpha > -np.inf)
+        basis = self.only(used)
+        pieces = []
+        for block in _blocks(len(points), len(used)):
+            terms = basis.log_kernel(points[block])
+            terms += log_alpha[used]
+            pieces.append(log_sum(terms.T, np.ones(len(used))))
+        return np.concatenate(pieces)
+
+    def _in_widths(self, points: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.clip(points / self.sigma, -_FAR, _FAR)
+
+
+def log_sum(log_terms: Floats, weight: Floats) -> Floats:
+    """Return ``log(weight @ exp(log_terms))``, overwriting ``log_terms``."""
+    if not weight.all():
+        if not weight.any():
+            return np.full(log_terms.shape[1], -np.inf)
+        log_terms, weight = log_terms[weight > 0], weight[weight > 0]
+    top = log_terms.max(axis=0)
+    log_terms -= top
+    terms = np.exp(np.maximum(log_terms, _LOG_FLOOR, out=log_terms), out=log_terms)
+    return top + np.log(weight @ terms)
+
+
+@dataclass(frozen=True)
+class StreamedKernel:
+    """A basis at a sample's points, never held whole: the solvers' ``KernelRows``."""
+
+    points: Sample
+    basis: Basis
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.points.n_rows, len(self.basis)
+
+    def reduce(
+        self,
+        summarize: Callable[[Floats, Floats], T],
+        merge: Callable[[T, T], T],
+        columns: Indices | None = None,
+    ) -> T:
+        basis = self.basis if columns is None else self.basis.only(columns)
+        return self.points.reduce(partial(_reduce_blocks, basis, summarize, merge), merge)
+
+    def sample(self) -> tuple[Floats, Floats]:
+        size = min(_SAMPLE_ROWS, 5 * _MAX_DENSE_CELLS // len(self.basis))
+        rows = choose_rows(self.points.n_rows, size, np.random.default_rng(0))
+        points, weight = self.points.through_steps(self.points.take(rows))
+        weight = weight if weight.any() else np.ones(len(weight))  # it is only a starting guess
+        return self.basis.log_kernel(points), weight / weight.sum()
+
+
+def build_problem(
+    train: Sample, test: Sample, basis: Basis, smoothing: float, max_weight: float | None
+) -> Problem:
+    """State the program on every row of two samples of points; small ones are held whole."""
+    log_kernel, test_weight = _kernel_of(test, basis)
+    train_log_kernel = StreamedKernel(train, basis)
+    log_mass = train_log_kernel.reduce(log_sum, np.logaddexp)
+    return Problem(
+        log_kernel,
+        log_mass,
+        test_weight=test_weight,
+        smoothing=smoothing,
+        train_log_kernel=train_log_kernel,
+        max_weight=max_weight,
+    )
+
+
+def _kernel_of(points: Sample, basis: Basis) -> tuple[Floats | StreamedKernel, Floats | None]:
+    if points.lazy or points.n_rows * len(basis) > _MAX_DENSE_CELLS:
+        return StreamedKernel(points, basis), None
+    rows, weight = points.through_steps(points.parts)
+    return basis.log_kernel(rows), weight
+
+
+def _blocks(n_rows: int, n_columns: int) -> list[slice]:
+    size = max(256, _BLOCK_CELLS // n_columns)
+    return [slice(start, start + size) for start in range(0, n_rows, size)]
+
+
+def _reduce_blocks(
+    basis: Basis,
+    summarize: Callable[[Floats, Floats], T],
+    merge: Callable[[T, T], T],
+    points: Floats,
+    share: Floats,
+) -> T:
+    blocks = _blocks(len(points), len(basis))
+    return reduce(merge, (summarize(basis.log_kernel(points[b]), share[b]) for b in blocks))

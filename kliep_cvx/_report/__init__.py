@@ -1,0 +1,1 @@
+"""Whether to use the weights, and the figures behind that verdict."""

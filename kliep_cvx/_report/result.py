@@ -1,0 +1,127 @@
+"""The report as a plain object."""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from .._types import Floats
+from .render import as_html, as_text
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """Shares of rows in bars that lie between ``edges``, or that have ``labels``."""
+
+    edges: Floats
+    labels: tuple[str, ...]
+    shares: Floats  # for a column, the rows are: training, weighted training, test
+
+
+@dataclass(frozen=True)
+class ColumnBalance:
+    """How one column differs between the samples, before and after weighting.
+
+    Attributes
+    ----------
+    name, kind : str
+        The column's name, and "number", "date" or "text".
+    smd_before, smd_after : float
+        Test mean minus training mean, in pooled unweighted standard deviations. It is that of
+        the values, of being missing, or of one level of text: whichever is largest.
+    ks_before, ks_after : float
+        The Kolmogorov-Smirnov distance, with missing values ranked last. For text, the share of
+        rows that would have to change level.
+    missing_train, missing_test : float
+        The shares of missing values.
+    unmatched_share : float
+        The share of test rows that no training row resembles in this column alone.
+    """
+
+    name: str
+    kind: str
+    smd_before: float
+    smd_after: float
+    ks_before: float
+    ks_after: float
+    missing_train: float
+    missing_test: float
+    unmatched_share: float
+    _histogram: Histogram = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Whether to use the weights, and the figures behind that.
+
+    Attributes
+    ----------
+    verdict : {"no shift", "usable", "poor overlap"}
+        The conclusion.
+    advice : str
+        Why, and what to do.
+    n_train, n_test : int
+        The numbers of rows.
+    effective_sample_size, effective_share : float
+        How many unweighted training rows the weighted ones are worth, and what share that is of
+        their worth before weighting.
+    largest_weight, largest_weight_share : float
+        The largest training weight, and the largest share of the total that one row holds.
+    kl_divergence : float
+        A held-out estimate of KL(test || training), in nats.
+    gap : float
+        The solver's duality gap.
+    certified : bool
+        Whether the gap is within the tolerance.
+    sigma : float
+        The kernel width.
+    sigma_at_edge : bool
+        Whether it is the smallest or largest of several that were tried.
+    unmatched_share : float
+        The share of test rows that no training row resembles.
+    unmatched_columns : tuple of str
+        The columns that cause it, worst first.
+    columns : tuple of ColumnBalance
+        One for each column, in order.
+    """
+
+    verdict: str
+    advice: str
+    n_train: int
+    n_test: int
+    effective_sample_size: float
+    effective_share: float
+    largest_weight: float
+    largest_weight_share: float
+    kl_divergence: float
+    gap: float
+    certified: bool
+    sigma: float
+    sigma_at_edge: bool
+    unmatched_share: float
+    unmatched_columns: tuple[str, ...]
+    columns: tuple[ColumnBalance, ...]
+    _weights: Histogram = field(compare=False)
+
+    def __repr__(self) -> str:
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the attributes as plain values that are valid JSON.
+
+        ``columns`` maps each name to a dict of that column's figures.
+        """
+        return _public_fields(self) | {
+            "unmatched_columns": list(self.unmatched_columns),
+            "columns": {column.name: _public_fields(column) for column in self.columns},
+        }
+
+
+def _public_fields(record: Report | ColumnBalance) -> dict[str, Any]:
+    values = {f.name: getattr(record, f.name) for f in fields(record) if f.name[0] != "_"}
+    return {
+        name: None if isinstance(value, float) and not math.isfinite(value) else value
+        for name, value in values.items()
+    }

@@ -1,0 +1,118 @@
+"""Gather the report's figures and decide on a verdict. The thresholds are in docs/report.md."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kliep_solvers import Solution
+
+from .._program import Program
+from .._search.axis import Shift
+from .._types import Floats
+from .balance import column_balance, unmatched_in_tails
+from .result import ColumnBalance, Histogram, Report
+from .tally import WEIGHT_EDGES, choose_bins, tally
+
+_POOR_UNMATCHED = 0.25
+_POOR_EFFECTIVE_SHARE = 0.05
+_POOR_EFFECTIVE_ROWS = 20
+_NAMED_CAUSES = 5
+
+
+def make_report(
+    program: Program, shift: Shift, solution: Solution, weigh: Callable[[Floats], Floats]
+) -> Report:
+    """Pass once over both samples. ``weigh`` gives the weights of coded training rows."""
+    train, test, sigmas = program.train, program.test, program.validation.sigma
+    bins = choose_bins(program.schema, train, test)
+    before, target = tally(train, bins, weigh), tally(test, bins, None)
+    # The largest ratio that training rows can be trusted to make up for.
+    reach = max(20, train.size / 50)
+    moments = np.concatenate([before.moments, target.moments]).swapaxes(0, 1)
+    columns = tuple(
+        column_balance(column, edges, np.vstack(counts), sums, reach)
+        for column, edges, sums, *counts in zip(
+            program.schema.columns, bins, moments, before.counts, target.counts, strict=True
+        )
+    )
+    order = np.argsort(np.concatenate([shift.held_out_train, shift.held_out_test]), kind="stable")
+    on_axis = unmatched_in_tails(
+        np.concatenate([-reach * train.seen.share, test.seen.share])[order] * bool(shift.axis.terms)
+    )
+    unmatched = min(1.0, max(on_axis, *(column.unmatched_share for column in columns)))
+    noise = 5 / min(train.size, test.size)  # rows of one sample fall outside the other by chance
+    effective_share = float(before.squares[0] ** 2 / before.squares[1])
+    effective_size = effective_share * train.size
+
+    shifted = bool(shift.axis.terms)
+    uncovered = shifted and unmatched > min(0.9, _POOR_UNMATCHED + noise)
+    piled_up = effective_share < _POOR_EFFECTIVE_SHARE and effective_size < _POOR_EFFECTIVE_ROWS
+    poor = uncovered or (shifted and piled_up)
+    causes = _own_causes(columns, min(0.9, max(0.02 + noise, unmatched / 4))) if shifted else ()
+    if poor and not causes:
+        causes = _joint_causes(program, shift)
+    verdict = "poor overlap" if poor else "usable" if shifted else "no shift"
+    return Report(
+        verdict=verdict,
+        advice=_advice(verdict, uncovered, unmatched, causes, effective_size, effective_share),
+        n_train=train.sample.n_rows,
+        n_test=test.sample.n_rows,
+        effective_sample_size=effective_size,
+        effective_share=effective_share,
+        largest_weight=float(before.largest[0]),
+        largest_weight_share=float(before.largest[1]),
+        kl_divergence=max(0.0, float(test.seen.share @ shift.held_out_test)),
+        gap=solution.gap,
+        certified=solution.certified,
+        sigma=program.basis.sigma,
+        sigma_at_edge=bool(
+            np.ptp(sigmas) > 0 and program.basis.sigma in (min(sigmas), max(sigmas))
+        ),
+        unmatched_share=unmatched,
+        unmatched_columns=causes,
+        columns=columns,
+        _weights=Histogram(WEIGHT_EDGES, (), before.weight_counts[None]),
+    )
+
+
+def _own_causes(columns: tuple[ColumnBalance, ...], threshold: float) -> tuple[str, ...]:
+    ranked = sorted(columns, key=lambda column: -column.unmatched_share)
+    return tuple(column.name for column in ranked if column.unmatched_share >= threshold)
+
+
+def _joint_causes(program: Program, shift: Shift) -> tuple[str, ...]:
+    """Name the columns that weigh most on the axis, when none separates the samples alone."""
+    influence = shift.axis.influence(np.vstack([program.train.seen.rows, program.test.seen.rows]))
+    leading = np.argsort(-influence, kind="stable")[: np.sum(influence >= influence.max() / 2)]
+    return tuple(program.schema.names[index] for index in leading)
+
+
+def _advice(
+    verdict: str,
+    uncovered: bool,
+    unmatched: float,
+    causes: tuple[str, ...],
+    rows: float,
+    share: float,
+) -> str:
+    if verdict == "no shift":
+        return "The samples could not be told apart. Train without weights: they add only noise."
+    worth = f"The weighted rows are worth about {rows:,.0f} unweighted ones ({share:.0%})."
+    if verdict == "usable":
+        return (
+            f"The samples differ, and the training rows cover most of the test rows. {worth} "
+            "Weights help most when the model cannot fit everywhere at once."
+        )
+    named = ", ".join(map(repr, causes[:_NAMED_CAUSES])) + " and more" * (
+        len(causes) > _NAMED_CAUSES
+    )
+    if not uncovered:
+        return (
+            f"{worth} That is too few to train on. Set max_weight, use a wider kernel or "
+            f"sigma='auto', or leave out what differs most: {named}."
+        )
+    return (
+        f"{unmatched:.0%} of the test rows resemble no training row, because of {named}. Do not "
+        "rely on the weights: leave such columns out if they are ids, dates or artefacts of "
+        "collection, or else gather training rows like the test rows."
+    )

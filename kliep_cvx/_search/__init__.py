@@ -1,0 +1,1 @@
+"""The automatic search: the one axis along which the two samples differ."""

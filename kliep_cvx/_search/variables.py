@@ -1,0 +1,89 @@
+"""Turn coded columns into variables that ignore units, offsets and outliers.
+
+Each variable has two forms: *standard*, a clipped z-score, and *ranked*, a normal score. The
+density ratio is the same in either, but may be much simpler in one.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._data.schema import Schema
+from .._types import Floats
+
+_KNOTS = 65
+
+
+@dataclass(frozen=True)
+class Indicator:
+    """Whether a column has one value, or with a NaN ``value``, is missing."""
+
+    column: int
+    value: float
+    share: float
+
+    def form(self, coded: Floats, ranked: bool) -> Floats:
+        cells = coded[:, self.column]
+        holds = np.isnan(cells) if np.isnan(self.value) else cells == self.value
+        return 2 * (holds - self.share)  # as wide as a z-score when the share is a half
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A number or a date, mapped through straight lines between knots. Missing maps to 0."""
+
+    column: int
+    limits: Floats
+    limit_scores: Floats
+    knots: Floats
+    knot_scores: Floats
+
+    def form(self, coded: Floats, ranked: bool) -> Floats:
+        line = (self.knots, self.knot_scores) if ranked else (self.limits, self.limit_scores)
+        scores = np.interp(coded[:, self.column], *line)
+        scores[np.isnan(scores)] = 0
+        return scores
+
+
+Variable = Indicator | Measure
+
+
+def learn_variables(schema: Schema, coded: Floats, share: Floats) -> list[Variable]:
+    """Return the variables of both samples' pooled rows. A constant column gives none."""
+    variables: list[Variable] = []
+    for index, column in enumerate(schema.columns):
+        cells = coded[:, index]
+        present = ~np.isnan(cells)
+        values, position = np.unique(cells[present], return_inverse=True)
+        shares = np.bincount(position, share[present])
+        if len(values) == 2 and (column.kind != "text" or present.all()):
+            variables.append(Indicator(index, values[1], shares[1]))
+        elif len(values) > 1 and column.kind == "text":
+            variables += [Indicator(index, *level) for level in zip(values, shares, strict=True)]
+        elif len(values) > 1:
+            variables.append(_measure(index, values, shares / shares.sum(), len(position)))
+        if len(values) and not present.all():
+            variables.append(Indicator(index, np.nan, share[~present].sum()))
+    return variables
+
+
+def _measure(column: int, values: Floats, shares: Floats, n_rows: int) -> Measure:
+    below = np.cumsum(shares)
+    # Clip a little beyond the k-th most extreme values, so that a few outliers set no scale.
+    tail = (max(2, n_rows // 500) + 0.5) / max(n_rows, 10)
+    low, high = values[np.searchsorted(below, [tail, 1 - tail])]
+    if low == high:
+        low, high = values[0], values[-1]
+    quarter = high / 4 - low / 4
+    limits = np.array([low - quarter, high + quarter])
+    unit = np.interp(values, limits, [0, 1])
+    mean = shares @ unit
+    limit_scores = (np.array([0, 1]) - mean) / np.sqrt(shares @ (unit - mean) ** 2)
+
+    scores = ndtri(np.clip(below - shares / 2, 1e-5, 1 - 1e-5))
+    at = np.arange(len(values))
+    if len(values) > _KNOTS:
+        at = np.searchsorted(scores, np.linspace(scores[0], scores[-1], _KNOTS))
+        at = np.unique(np.concatenate([at, np.maximum(at - 1, 0)]))  # both sides of a mass point
+    return Measure(column, limits, limit_scores, values[at], scores[at])

@@ -1,0 +1,102 @@
+"""The convex program, its solvers, and ways to compare and to add them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal
+
+import kliep_solvers
+from kliep_solvers import (
+    Comparison,
+    Problem,
+    Solution,
+    Solver,
+    SolverError,
+    available_solvers,
+    get_solver,
+    register_solver,
+    solve,
+)
+
+from ._data.sample import open_sample
+from ._estimator import KLIEP
+from ._fit import progress_bar
+from ._program import state_program
+from ._settings import check_settings
+
+__all__ = [
+    "Comparison",
+    "Problem",
+    "Solution",
+    "Solver",
+    "SolverError",
+    "available_solvers",
+    "compare",
+    "get_solver",
+    "make_problem",
+    "register_solver",
+    "solve",
+]
+
+
+def make_problem(
+    X_train: Any,
+    X_test: Any,
+    sigma: Literal["auto"] | float | Sequence[float] = "auto",
+    n_centers: float | Sequence[float] = 100,
+    **settings: Any,
+) -> Problem:
+    """State the program that :class:`~kliep_cvx.KLIEP` would solve, without solving it.
+
+    Parameters
+    ----------
+    X_train, X_test : array or data frame
+        The two samples.
+    sigma, n_centers, **settings
+        As for :class:`~kliep_cvx.KLIEP`.
+
+    Returns
+    -------
+    Problem
+        For :func:`solve`, :func:`compare` or :meth:`Problem.to_cvxpy`.
+    """
+    checked = check_settings(KLIEP(sigma, n_centers, **settings).get_params(deep=False))
+    train, test = open_sample(X_train, "X_train"), open_sample(X_test, "X_test")
+    with progress_bar(checked.verbose, steps=1) as bar:
+        return state_program(train, test, checked, bar).problem
+
+
+def compare(
+    X_train: Any,
+    X_test: Any = None,
+    sigma: Literal["auto"] | float | Sequence[float] = "auto",
+    *,
+    solvers: Iterable[str | Solver | Callable[..., Any]] | None = None,
+    tol: float = 1e-6,
+    **settings: Any,
+) -> Comparison:
+    """Solve one problem with several solvers. One solver's failure is a row, not an exception.
+
+    Call it as ``compare(problem)``, ``compare(problem, solvers)`` or
+    ``compare(X_train, X_test, sigma)``.
+
+    Parameters
+    ----------
+    X_train, X_test : array or data frame
+        The two samples; or a :class:`Problem` in place of both.
+    sigma, **settings
+        With two samples, as for :func:`make_problem`.
+    solvers : iterable of str, Solver or callable, optional
+        By default, all of :func:`available_solvers`.
+    tol : float, default 1e-6
+        The gap at or below which an answer is certified.
+
+    Returns
+    -------
+    Comparison
+        It prints as a table.
+    """
+    if not isinstance(X_train, Problem):
+        problem = make_problem(X_train, X_test, sigma, **settings)
+        return kliep_solvers.compare(problem, solvers, tol=tol)
+    if settings or not isinstance(sigma, str):
+        raise ValueError("A Problem has its kernel already. Pass two samples with these settings.")
+    return kliep_solvers.compare(X_train, X_test if solvers is None else solvers, tol=tol)
