@@ -246,5 +246,4 @@ def load(path: str | os.PathLike[str]) -> KLIEP:
     ValueError
         If the file is truncated, foreign, oversized, or from a newer release.
     """
-    params, fitted, weights = read_model(path)
-    return KLIEP(**params)._adopt(fitted, weights)
+    return read_model(path, lambda params, *state: KLIEP(**params)._adopt(*state))

@@ -16,6 +16,8 @@ from ._kernel import Basis, log_sum
 from ._settings import Method, Settings
 from ._types import Floats
 
+_AXIS_FOLD_CENTERS = 32
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -75,6 +77,10 @@ def cross_validate(grid: Grid, settings: Settings, progress: tqdm) -> Validation
         train_folds = split(grid.train, settings.cv, "X_train", settings.rng)
         if len(train_folds) != len(test_folds):
             raise ValueError("cv must split both samples equally often, or use holdout='test'.")
+    # On one axis, a few dozen centres score a width as well as any larger number would.
+    counts = grid.counts
+    if grid.pool.evenly and len(counts) == 1:
+        counts = [min(counts[0], _AXIS_FOLD_CENTERS)]
     tasks = [
         delayed(_score_widths)(
             grid.sigmas,
@@ -84,7 +90,7 @@ def cross_validate(grid: Grid, settings: Settings, progress: tqdm) -> Validation
             settings.smoothing / grid.train.size / train.fitted.sum(),
             settings.folds,
         )
-        for count in grid.counts
+        for count in counts
         for train, test in zip(train_folds, test_folds, strict=True)
     ]
     progress.total += len(tasks)

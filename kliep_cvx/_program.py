@@ -20,7 +20,7 @@ from ._settings import Settings, check_center_count
 from ._space import ColumnSpace, column_space
 from ._types import Floats
 
-_AXIS_WIDTHS = (0.5, 0.75, 1.0, 1.5)
+_AXIS_WIDTHS = (0.35, 0.5, 0.7, 1.0)
 _DISTANCE_WIDTHS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
 _MAX_CACHED_CELLS = 5_000_000
 

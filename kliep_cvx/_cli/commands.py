@@ -2,13 +2,14 @@
 
 import json
 import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-from .. import KLIEP, load
+from .. import KLIEP, OverlapWarning, load
 from .._atomic import atomic_write
 from ..solvers import available_solvers, get_solver
 from ..solvers import compare as compare_solvers
@@ -22,6 +23,7 @@ def weights(args: Namespace) -> None:
     get_solver(args.solver, capped=args.max_weight is not None)
     if args.plot:
         _check_plot(args.plot)
+    warnings.simplefilter("ignore", OverlapWarning)  # the report says the same
     outputs = [args.output, args.save, args.report, args.plot]
     with _staged(outputs, [args.train, args.test]) as (output, saved, report, plot):
         train, test, kept = read_pair(args)
@@ -46,6 +48,8 @@ def weights(args: Namespace) -> None:
         write_weights(model.weights_, kept, output, _suffix(args.output))
     if not args.quiet:
         say(model.report())
+    elif model.report().verdict == "poor overlap":
+        say("kliep: warning: poor overlap; do not rely on the weights. Without -q, see why.")
 
 
 def apply(args: Namespace) -> None:

@@ -1,6 +1,7 @@
 """Run a subcommand, and turn whatever goes wrong into one message and an exit status."""
 
 import os
+import re
 import signal
 import sys
 import warnings
@@ -52,5 +53,6 @@ def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     if isinstance(error, ValueError | OSError | RuntimeError):
-        return str(error)
+        # The library names its arguments; a file such as X_train.csv keeps its name.
+        return re.sub(r"(?<!\S)X_(train|test)(?=[.,]?(\s|$))", lambda m: m[1].upper(), str(error))
     return f"{type(error).__name__}: {error}"

@@ -59,7 +59,7 @@ def open_dask_columns(data: Any, role: str) -> DaskSample:
     if isinstance(data, da.Array):
         if data.ndim not in (1, 2) or np.isnan(data.shape[1:]).any():
             raise ValueError(
-                f"{role} must be 1-D, or 2-D with a known number of columns; got shape {data.shape}."
+                f"{role} must be 1-D, or 2-D with a known column count; got shape {data.shape}."
             )
     elif not hasattr(data, "dtypes") and not hasattr(data, "dtype"):
         raise ValueError(f"{role} must be a Dask array or DataFrame, got {type(data).__name__}.")

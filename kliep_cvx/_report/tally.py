@@ -12,6 +12,7 @@ from .._types import Floats
 
 _FINE_BINS = 1000
 _BARS = 24
+_LARGEST = np.finfo(float).max
 _MAX_WEIGHT_EXPONENT = 10
 WEIGHT_EDGES = np.logspace(-6, _MAX_WEIGHT_EXPONENT, 8 * (_MAX_WEIGHT_EXPONENT + 6) + 1)
 
@@ -76,6 +77,15 @@ def _bins(column: Column, cells: Floats) -> Bins:
     return Bins(edges, bars, float(values[len(values) // 2]), float(high / 2 - low / 2) or 1.0)
 
 
+def _count(cells: Floats, shares: Floats, edges: Floats) -> Floats:
+    """Sum the shares in each bin. Sorting is several times faster than a search for each cell."""
+    order = np.argsort(cells)
+    below = np.zeros((len(shares), len(cells) + 1))
+    np.cumsum(shares.take(order, axis=1), axis=1, out=below[:, 1:])
+    ends = np.searchsorted(cells[order], np.append(edges, [_LARGEST, np.inf]), side="right")
+    return np.diff(below[:, np.append(0, ends)])
+
+
 def _tally_chunk(
     bins: list[Bins], weigh: Callable[[Floats], Floats] | None, coded: Floats, share: Floats
 ) -> Tally:
@@ -91,8 +101,7 @@ def _tally_chunk(
     counts, moments = [], np.empty((len(shares), len(bins), 2))
     for index, (column, cells) in enumerate(zip(bins, coded.T, strict=True)):
         missing = np.isnan(cells)
-        position = np.searchsorted(column.edges, cells) + missing
-        counts.append(np.array([np.bincount(position, s, len(column.edges) + 2) for s in shares]))
+        counts.append(_count(np.where(missing, np.inf, cells), shares, column.edges))
         with np.errstate(over="ignore"):
             values = np.clip((cells - column.center) / column.unit, -1e100, 1e100)
         values[missing] = 0

@@ -4,7 +4,8 @@ import json
 import math
 import os
 import zipfile
-from typing import IO, Any
+from collections.abc import Callable
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from .._fit import Fitted
 from .._types import Floats
 from .codec import Arrays, decode, encode
 from .params import read_params, write_params
+
+T = TypeVar("T")
 
 FORMAT = "kliep_cvx"
 VERSION = 1
@@ -45,10 +48,11 @@ def write_model(
         np.savez(file, **arrays)  # type: ignore[arg-type]
 
 
-def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Fitted, Floats | None]:
+def read_model(path: str | os.PathLike[str], build: Callable[..., T]) -> T:
+    """Return ``build(params, fitted, weights)``, whose failure also means a damaged file."""
     with open(path, "rb") as file:
         try:
-            return _read(file)
+            return build(*_read(file))
         except _Refusal as error:
             raise ValueError(f"Cannot load {path}: {error}") from None
         except Exception as error:  # damage can surface from zipfile, NumPy or json as anything

@@ -10,11 +10,6 @@ from kliep_solvers import get_solver
 
 from .._fit import Fitted
 
-_NAMES = (
-    "sigma n_centers centers solver solver_options tol cv holdout cv_solver standardize smoothing "
-    "max_weight random_state n_jobs verbose"
-).split()
-
 
 def write_params(params: dict[str, Any]) -> dict[str, Any]:
     plain = params | {"centers": params["centers"] is not None}
@@ -29,8 +24,7 @@ def write_params(params: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_params(plain: dict[str, Any], fitted: Fitted) -> dict[str, Any]:
-    params = {name: plain[name] for name in _NAMES}
-    return params | {"centers": _as_given(fitted) if plain["centers"] else None}
+    return plain | {"centers": _as_given(fitted) if plain["centers"] else None}
 
 
 def _plain(value: Any) -> Any:

@@ -1,13 +1,13 @@
 """Choose terms one at a time, for as long as each brings more evidence than it costs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
 import numpy as np
 
 from .._types import Floats
-from .candidates import Candidates
+from .candidates import GROUP_SIZE, Candidates
 from .logistic import Fit, Labels, fit_logistic
 from .terms import Term
 
@@ -46,20 +46,19 @@ class Selector:
     def __init__(self, candidates: Candidates, labels: Labels) -> None:
         self._candidates = candidates
         self._labels = labels
-        self._features: Callable[[Term], Floats] = candidates.features
         test = labels.weight @ labels.is_test
         self.prior_log_odds = float(np.log(test / (labels.weight.sum() - test)))
         self._empty = self._refit([], self.prior_log_odds)
 
     def thorough(self) -> Selection:
         """Search all shapes."""
-        current = self._empty
-        for _ in range(_MAX_ROUNDS if self._candidates.variables else 0):
-            grown = self._grow(current, self._candidates.propose(current.fit, current.used))
-            if grown is None or grown.merit <= current.merit:
-                break
-            current = self._prune(self._retune(grown))
-        return current if current.merit > self._empty.merit + _FIRST_TERM_COST else self._empty
+        best = self._climb(self._empty, GROUP_SIZE)
+        # A broad term, once in, hides the few narrow ones that might have done better.
+        if any(len(choice.term.variables) > 1 for choice in best.choices):
+            narrow = self._climb(self._empty, 1)
+            if narrow.choices:
+                best = max(best, self._climb(narrow, GROUP_SIZE), key=lambda path: path.merit)
+        return best if best.merit > self._empty.merit + _FIRST_TERM_COST else self._empty
 
     def quick(self) -> Selection:
         """Fit means and spreads in one go, and search only if they show no clear shift."""
@@ -71,23 +70,34 @@ class Selector:
                 return selection
         return self.thorough()
 
+    def _climb(self, current: Selection, most_variables: int) -> Selection:
+        """Add terms on at most so many variables until none pays."""
+        for _ in range(_MAX_ROUNDS if self._candidates.variables else 0):
+            terms = self._candidates.propose(current.fit, current.used)
+            grown = self._grow(current, (t for t in terms if len(t.variables) <= most_variables))
+            if grown is None or grown.merit <= current.merit:
+                break
+            current = self._prune(self._retune(grown))
+        return current
+
     def _grow(self, current: Selection, terms: Iterable[Term]) -> Selection | None:
         """Refit with each of the most promising terms, and return the best result."""
         used, room = current.used, _MAX_FEATURES - len(current.fit.design)
         chosen = {choice.term for choice in current.choices}
         hopes = []
         for term in dict.fromkeys(terms):
-            if term not in chosen and len(features := self._features(term)) <= room:
+            if term not in chosen and len(features := self._candidates.features(term)) <= room:
                 gain, variance = current.fit.promise(features)
                 if (hope := gain - self._candidates.cost(term, used)) > -1:
                     hopes.append((hope, len(features), variance, term))
         hopes.sort(key=lambda entry: -entry[0])
+        close = [entry for entry in hopes[:_REFITS] if entry[0] > hopes[0][0] / 2 - 5]
         # The prediction flatters flexible terms, so the best single feature always gets a try.
-        simplest = [entry for entry in hopes[_REFITS:] if entry[1] == 1][:1]
+        simplest = [entry for entry in hopes[len(close) :] if entry[1] == 1][:1]
         intercept = current.fit.coefficients[0]
         trials = (
             self._refit([*current.choices, self._choice(term, variance)], intercept)
-            for _, _, variance, term in hopes[:_REFITS] + simplest
+            for _, _, variance, term in close + simplest
         )
         return max(trials, key=lambda trial: trial.merit, default=None)
 
@@ -115,7 +125,7 @@ class Selector:
         return current
 
     def _choice(self, term: Term, variance: float | None) -> Choice:
-        features = self._features(term)
+        features = self._candidates.features(term)
         variance = variance or self._empty.fit.promise(features)[1]
         return Choice(term, features, variance, np.zeros(len(features)))
 
