@@ -223,8 +223,8 @@ class KLIEP(BaseEstimator):
         self.column_kinds_ = {column.name: column.kind for column in schema.columns}
         if schema.named:
             self.feature_names_in_ = np.array(schema.names, dtype=object)
-        else:
-            vars(self).pop("feature_names_in_", None)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self
 
 

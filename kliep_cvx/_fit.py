@@ -79,7 +79,7 @@ def _scale(program: Program) -> Floats:
     train, test = program.train.seen, program.test.seen
     influence = program.space.influence(np.vstack([train.rows, test.rows]))
     scale = np.full(len(influence), np.inf)
-    for index in np.flatnonzero(influence):
+    for index in np.flatnonzero(influence).tolist():
         is_text = program.schema.columns[index].kind == "text"
         scale[index] = (1 if is_text else mean_and_spread(train, test, index)[1]) / influence[index]
     return scale

@@ -110,7 +110,7 @@ def build_problem(
     """State the program on every row of two samples of points; small ones are held whole."""
     log_kernel, test_weight = _kernel_of(test, basis)
     train_log_kernel = StreamedKernel(train, basis)
-    log_mass = train_log_kernel.reduce(log_sum, np.logaddexp)
+    log_mass = train_log_kernel.reduce(log_sum, lambda a, b: np.logaddexp(a, b))
     return Problem(
         log_kernel,
         log_mass,

@@ -101,7 +101,7 @@ def cross_validate(grid: Grid, settings: Settings, progress: tqdm) -> Validation
         uncertified = uncertified or failure
         progress.update()
     by_count = np.reshape(scores, (len(grid.counts), len(test_folds), len(grid.sigmas)))
-    result = Validation(sigma, n_centers, np.hstack(by_count).T, uncertified)
+    result = Validation(sigma, n_centers, np.hstack(list(by_count)).T, uncertified)
     if np.isnan(result.mean).all():
         raise SolverError(
             f"Solver {settings.folds.solver.name!r} gave no finite score for any candidate. "

@@ -39,7 +39,6 @@ def column_space(
     """Fill gaps with the training mean, and scale by the training standard deviation if asked."""
     scale, fill = np.ones(len(schema.columns)), np.full(len(schema.columns), np.nan)
     flags: list[tuple[int, float, float]] = []
-    has_gaps = np.isnan(train.rows).any(axis=0) | np.isnan(test.rows).any(axis=0)
     for index, column in enumerate(schema.columns):
         height = 1.0
         if column.kind == "text":
@@ -47,7 +46,7 @@ def column_space(
         else:
             fill[index], spread = mean_and_spread(train, test, index)
             scale[index], height = (spread, 1.0) if standardize else (1.0, spread)
-        if has_gaps[index]:
+        if any(np.isnan(seen.rows[:, index]).any() for seen in (train, test)):
             flags.append((index, np.nan, height))
     return ColumnSpace(scale, fill, tuple(flags))
 

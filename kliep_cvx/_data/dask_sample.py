@@ -78,7 +78,8 @@ def open_dask_sample(data: Any, role: str, weight: Any) -> DaskSample:
     check_shape((sum(lengths), n_columns), role)
     blocks = [block for block, length in zip(blocks, lengths, strict=True) if length]
     sizes = [int(length) for length in lengths if length]
-    weights, total = [None] * len(blocks), float(sum(sizes))
+    weights: list[Any] = [None] * len(blocks)
+    total = float(sum(sizes))
     if weight is not None:
         weights = _split_weight(weight, sizes, role)
         total = check_total(sum(dask.compute(*(piece.sum() for piece in weights))), role)

@@ -36,7 +36,7 @@ def observe(
     counts = [np.bincount(side, minlength=len(distinct)) for side in sides]
     present = [count > 0 for count in counts]
     # Rows that repeat by chance, as in discrete data, turn up in both samples. Copies do not.
-    discrete = np.sum(present[0] & present[1]) > 0.02 * min(map(np.sum, present))
+    discrete = bool(np.sum(present[0] & present[1]) > 0.02 * min(map(np.sum, present)))
 
     def gather(side: int, weight: Floats) -> Observations:
         origin = (np.cumsum(present[side]) - 1)[sides[side]]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -90,7 +91,8 @@ def _tally_chunk(
     bins: list[Bins], weigh: Callable[[Floats], Floats] | None, coded: Floats, share: Floats
 ) -> Tally:
     shares = share[None]
-    weight_counts, squares, largest = np.zeros(0), np.zeros(2), np.zeros(2)
+    weight_counts: Any = np.zeros(0)
+    squares, largest = np.zeros(2), np.zeros(2)
     if weigh is not None:
         weights = np.where(share > 0, weigh(coded), 0)
         shares = np.array([share, share * weights])

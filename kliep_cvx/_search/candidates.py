@@ -86,7 +86,7 @@ class Candidates:
         """Yield whole text columns: those whose levels stand out most together."""
         count = np.bincount(self._column)
         excess = np.bincount(self._column, signal - 1) / np.sqrt(np.maximum(count, 1))
-        for column in _best(np.where(count > 2, excess, -np.inf), min(3, np.sum(count > 2))):
+        for column in _best(np.where(count > 2, excess, -np.inf), min(3, int(np.sum(count > 2)))):
             yield Term("linear", _as_tuple(np.flatnonzero(self._column == column)), False)
 
     def _on_one_measure(self, fit: Fit, signal: Floats) -> Iterator[Term]:
@@ -138,7 +138,7 @@ class Candidates:
 
     def _blob_terms(self, group: tuple[int, ...]) -> list[Term]:
         if group not in self._blobs:
-            anchors = self._standard[np.ix_(group, self._anchor_rows)].T
+            anchors = self._standard[:, self._anchor_rows][list(group)].T
             distances = pdist(anchors)
             typical = float(np.median(distances[distances > 0])) if distances.any() else 1.0
             self._blobs[group] = [

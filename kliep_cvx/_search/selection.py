@@ -11,7 +11,7 @@ from .candidates import GROUP_SIZE, Candidates
 from .logistic import Fit, Labels, fit_logistic
 from .terms import Term
 
-_FIRST_TERM_COST = 2.0  # claiming any shift at all takes more than refining one
+_FIRST_TERM_COST = 3.0  # claiming any shift at all takes more than refining one
 _MAX_ROUNDS = 20
 _MAX_FEATURES = 300
 _REFITS = 3
