@@ -30,7 +30,7 @@ def column_balance(
         below = np.cumsum(counts, axis=1)
         distance = np.abs(below[:2] - below[2]).max(axis=1)
         excess = counts[2] - reach * counts[0]
-        unmatched = unmatched_in_tails(excess[:-1]) + max(excess[-1], 0)
+        unmatched = _unmatched_in_tails(excess[:-1]) + max(excess[-1], 0)
     smd = differences[[0, 1], np.abs(differences).argmax(axis=1)]
     return ColumnBalance(
         name=column.name,
@@ -46,7 +46,7 @@ def column_balance(
     )
 
 
-def unmatched_in_tails(excess: Floats) -> float:
+def _unmatched_in_tails(excess: Floats) -> float:
     """Return the largest sum of ``excess`` over a lower and an upper tail that do not meet."""
     below = np.concatenate([[0], np.cumsum(excess)])
     return float(np.max(np.maximum.accumulate(below) + below[-1] - below))

@@ -9,11 +9,12 @@ from kliep_solvers import Solution
 from .._program import Program
 from .._search.axis import Shift
 from .._types import Floats
-from .balance import column_balance, unmatched_in_tails
+from .balance import column_balance
 from .result import ColumnBalance, Histogram, Report
 from .tally import WEIGHT_EDGES, choose_bins, tally
 
-_POOR_UNMATCHED = 0.25
+_POOR_IN_A_COLUMN = 0.25
+_POOR_ON_AXIS = 0.45
 _POOR_EFFECTIVE_SHARE = 0.05
 _POOR_EFFECTIVE_ROWS = 20
 _NAMED_CAUSES = 5
@@ -35,17 +36,18 @@ def make_report(
             program.schema.columns, bins, moments, before.counts, target.counts, strict=True
         )
     )
-    order = np.argsort(np.concatenate([shift.held_out_train, shift.held_out_test]), kind="stable")
-    on_axis = unmatched_in_tails(
-        np.concatenate([-reach * train.seen.share, test.seen.share])[order] * bool(shift.axis.terms)
-    )
-    unmatched = min(1.0, max(on_axis, *(column.unmatched_share for column in columns)))
+    on_axis = _unmatched_on_axis(shift, train.seen.share * reach, test.seen.share)
+    in_a_column = max(column.unmatched_share for column in columns)
+    unmatched = max(on_axis, in_a_column)
     noise = 5 / min(train.size, test.size)  # rows of one sample fall outside the other by chance
     effective_share = float(before.squares[0] ** 2 / before.squares[1])
     effective_size = effective_share * train.size
 
     shifted = bool(shift.axis.terms)
-    uncovered = shifted and unmatched > min(0.9, _POOR_UNMATCHED + noise)
+    uncovered = shifted and (
+        in_a_column > min(0.9, _POOR_IN_A_COLUMN + noise)
+        or on_axis > min(0.9, _POOR_ON_AXIS + noise)
+    )
     piled_up = effective_share < _POOR_EFFECTIVE_SHARE and effective_size < _POOR_EFFECTIVE_ROWS
     poor = uncovered or (shifted and piled_up)
     causes = _own_causes(columns, min(0.9, max(0.02 + noise, unmatched / 4))) if shifted else ()
@@ -73,6 +75,14 @@ def make_report(
         columns=columns,
         _weights=Histogram(WEIGHT_EDGES, (), before.weight_counts[None]),
     )
+
+
+def _unmatched_on_axis(shift: Shift, train_reach: Floats, test_share: Floats) -> float:
+    """Return the largest excess of test rows over what training rows reach, in an upper tail."""
+    if not shift.axis.terms:
+        return 0.0
+    order = np.argsort(-np.concatenate([shift.held_out_train, shift.held_out_test]), kind="stable")
+    return float(np.clip(np.cumsum(np.append(-train_reach, test_share)[order]).max(), 0, 1))
 
 
 def _own_causes(columns: tuple[ColumnBalance, ...], threshold: float) -> tuple[str, ...]:
