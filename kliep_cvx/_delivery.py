@@ -19,11 +19,25 @@ def open_route(estimator: Any) -> list[str]:
     prefix, model = _final_model(estimator)
     if not get_config()["enable_metadata_routing"]:
         return [f"{prefix}sample_weight"]
-    if model is estimator or _requests_weights(model) or not _takes_weights(model):
+    if model is estimator:
         return ["sample_weight"]
-    # Under its usual name, every scaler and scorer on the way would demand a request as well.
-    model.set_fit_request(sample_weight=_ALIAS)
-    return [_ALIAS, "sample_weight"] if _requests_weights(estimator) else [_ALIAS]
+    if _takes_weights(model):
+        # Under its usual name, every scaler and scorer on the way would demand a request as well.
+        model.set_fit_request(sample_weight=_ALIAS)
+    if not _consumes(model, _ALIAS):  # an ensemble, which routes to its members only
+        if not _consumes(model, "sample_weight"):
+            raise ValueError(
+                f"With metadata routing on, {model!r} gets weights only for members that ask. "
+                "Call set_fit_request(sample_weight=True) on them."
+            )
+        return ["sample_weight"]
+    # A model such as RidgeCV asks for its own scorer, which is no sign that the user asked.
+    others = [estimator]
+    if _consumes(model, "sample_weight"):
+        parts = estimator.get_params().values()
+        others = [part for part in parts if part is not model and hasattr(part, "transform")]
+    asked = any(_consumes(part, "sample_weight") for part in others)
+    return [_ALIAS, "sample_weight"] if asked else [_ALIAS]
 
 
 def _final_model(estimator: Any) -> tuple[str, Any]:
@@ -54,5 +68,5 @@ def _takes_weights(model: Any) -> bool:
     return bool(has_fit_parameter(model, "sample_weight"))
 
 
-def _requests_weights(estimator: Any) -> bool:
-    return bool(get_routing_for_object(estimator).consumes("fit", ["sample_weight"]))
+def _consumes(estimator: Any, name: str) -> bool:
+    return bool(get_routing_for_object(estimator).consumes("fit", [name]))

@@ -113,13 +113,25 @@ def test_weights_reach_the_members_of_a_vote(kliep):
     assert_allclose(model.predict(X), vote.fit(X, Y, sample_weight=kliep.weights_).predict(X))
 
 
+def test_with_routing_an_ensembles_members_must_ask(kliep):
+    with config_context(enable_metadata_routing=True):
+        ridge = Ridge(30)
+        model = ImportanceWeighted(make_pipeline(VotingRegressor([("a", ridge)])), kliep)
+        with pytest.raises(ValueError, match="members that ask"):
+            model.fit(X, Y)
+        ridge.set_fit_request(sample_weight=True)
+        assert_allclose(model.fit(X, Y).predict(X), ridge.fit(X, Y, kliep.weights_).predict(X))
+
+
+@pytest.mark.parametrize("final", [Ridge(30), RidgeCV([30])], ids=repr)
 @pytest.mark.parametrize("model_asks", [True, None])
-def test_the_users_routing_requests_are_followed_and_left_alone(kliep, model_asks):
+def test_the_users_routing_requests_are_followed_and_left_alone(kliep, model_asks, final):
     with config_context(enable_metadata_routing=True):
         scaler = StandardScaler().set_fit_request(sample_weight=True)
-        ridge = Ridge(30).set_fit_request(sample_weight=model_asks)
+        ridge = clone(final).set_fit_request(sample_weight=model_asks)
+        requests = str(get_routing_for_object(ridge))
         model = ImportanceWeighted(make_pipeline(scaler, ridge), kliep).fit(X, Y)
-        assert get_routing_for_object(ridge).fit.requests == {"sample_weight": model_asks}
+        assert str(get_routing_for_object(ridge)) == requests
         by_hand = make_pipeline(scaler, ridge.set_fit_request(sample_weight=True))
         by_hand.fit(X, Y, sample_weight=kliep.weights_)
         assert_allclose(model.predict(X), by_hand.predict(X))
