@@ -214,7 +214,9 @@ class KLIEP(BaseEstimator):
         self.sigma_ = basis.sigma
         self.scale_ = fitted.scale
         self.centers_ = fitted.centers
-        self.log_alpha_ = log_alpha[: len(fitted.centers)]
+        self.log_alpha_ = log_alpha[: len(fitted.centers)] + (
+            0 if basis.log_height is None else basis.log_height
+        )
         self.alpha_ = finite_exp(self.log_alpha_)
         self.constant_ = float(np.exp(log_alpha[-1])) if basis.constant else 0.0
         self.solution_ = fitted.solution

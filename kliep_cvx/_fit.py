@@ -57,7 +57,7 @@ def fit(train: Sample, test: Sample, settings: Settings) -> tuple[Fitted, Any]:
         report = make_report(program, shift, solution, weigh)
         weights = program.train.sample.then(weigh, ratio.space.n_dimensions).column("weight")
         bar.update()
-    _warn(solution, program.validation.uncertified, report)
+    _warn(solution, program.validation.trouble, report)
     results = _cv_results(program, settings)
     return Fitted(
         program.schema, ratio, program.centers, _scale(program), solution, results, report
@@ -85,12 +85,12 @@ def _scale(program: Program) -> Floats:
     return scale
 
 
-def _warn(solution: Solution, uncertified_fold: Solution | None, report: Report) -> None:
+def _warn(solution: Solution, fold_trouble: str | None, report: Report) -> None:
     if not solution.certified:
         warnings.warn(solution.advice, ConvergenceWarning, stacklevel=4)
-    elif uncertified_fold:
+    elif fold_trouble:
         message = "The final solve is certified, but not every fold's, which may sway LCV."
-        warnings.warn(f"{message} {uncertified_fold.advice}", ConvergenceWarning, stacklevel=4)
+        warnings.warn(f"{message} {fold_trouble}", ConvergenceWarning, stacklevel=4)
     if report.verdict == "poor overlap":
         warnings.warn(
             f"Poor overlap. {report.advice} Check also that both samples were prepared alike: "

@@ -20,6 +20,7 @@ _BLOCK_CELLS = 100_000  # a block and its copies stay in the processor's cache
 _MAX_DENSE_CELLS = 2_000_000
 _SAMPLE_ROWS = 5000
 _FAR = 1e140  # in kernel widths; beyond it, squares overflow
+_LARGEST_LOG_ALPHA = 1e6  # beyond it, one float holds too few digits, so the kernel takes a part
 _LOG_FLOOR = -100.0  # lower exponents add nothing to a sum, and give slow denormal numbers
 
 
@@ -30,6 +31,7 @@ class Basis:
     centers: Floats
     sigma: float
     constant: bool
+    log_height: Floats | None = None  # of each kernel, if not 0
 
     def __len__(self) -> int:
         return len(self.centers) + self.constant
@@ -40,13 +42,16 @@ class Basis:
         kernels = result[: len(self.centers)]
         cdist(self._in_widths(self.centers), self._in_widths(points), "sqeuclidean", out=kernels)
         kernels *= -0.5
+        if self.log_height is not None:
+            kernels += self.log_height[:, None]
         result[len(self.centers) :] = 0
         return result.T
 
     def only(self, columns: Indices) -> "Basis":
         """Return the basis functions at sorted positions."""
         kernels = columns[columns < len(self.centers)]
-        return replace(self, centers=self.centers[kernels], constant=len(kernels) < len(columns))
+        height = None if self.log_height is None else self.log_height[kernels]
+        return Basis(self.centers[kernels], self.sigma, len(kernels) < len(columns), height)
 
     def log_ratio(self, log_alpha: Floats, points: Floats) -> Floats:
         """Return the log of the weighted sum of the basis functions at each point."""
@@ -106,19 +111,26 @@ class StreamedKernel:
 
 def build_problem(
     train: Sample, test: Sample, basis: Basis, smoothing: float, max_weight: float | None
-) -> Problem:
+) -> tuple[Problem, Basis]:
     """State the program on every row of two samples of points; small ones are held whole."""
+    log_mass = _log_mass(train, basis)
+    if not smoothing and log_mass.min() < -_LARGEST_LOG_ALPHA:
+        basis = replace(basis, log_height=-log_mass[: len(basis.centers)])
+        log_mass = _log_mass(train, basis)
     log_kernel, test_weight = _kernel_of(test, basis)
-    train_log_kernel = StreamedKernel(train, basis)
-    log_mass = train_log_kernel.reduce(log_sum, lambda a, b: np.logaddexp(a, b))
-    return Problem(
+    problem = Problem(
         log_kernel,
         log_mass,
         test_weight=test_weight,
         smoothing=smoothing,
-        train_log_kernel=train_log_kernel,
+        train_log_kernel=StreamedKernel(train, basis),
         max_weight=max_weight,
     )
+    return problem, basis
+
+
+def _log_mass(train: Sample, basis: Basis) -> Floats:
+    return StreamedKernel(train, basis).reduce(log_sum, lambda a, b: np.logaddexp(a, b))
 
 
 def _kernel_of(points: Sample, basis: Basis) -> tuple[Floats | StreamedKernel, Floats | None]:

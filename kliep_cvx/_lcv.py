@@ -7,7 +7,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from tqdm import tqdm
 
-from kliep_solvers import Problem, Solution, SolverError, solve
+from kliep_solvers import Problem, SolverError, solve
 
 from ._centers import CenterPool
 from ._data.observations import Observations
@@ -34,12 +34,12 @@ class Grid:
 
 @dataclass(frozen=True)
 class Validation:
-    """Every candidate's scores, and the first fold solve that was not certified, if any."""
+    """Every candidate's scores, and what went wrong in the first fold that had trouble."""
 
     sigma: Floats
     n_centers: Any
     scores: Floats  # a row for each candidate and a column for each fold
-    uncertified: Solution | None = None
+    trouble: str | None = None
 
     @property
     def mean(self) -> Floats:
@@ -94,14 +94,14 @@ def cross_validate(grid: Grid, settings: Settings, progress: tqdm) -> Validation
         for train, test in zip(train_folds, test_folds, strict=True)
     ]
     progress.total += len(tasks)
-    scores, uncertified = [], None
+    scores, trouble = [], None
     # Processes, whatever joblib is set to: cvxpy is not thread-safe.
     for fold_scores, failure in Parallel(settings.n_jobs, "loky", return_as="generator")(tasks):
         scores.append(fold_scores)
-        uncertified = uncertified or failure
+        trouble = trouble or failure
         progress.update()
     by_count = np.reshape(scores, (len(grid.counts), len(test_folds), len(grid.sigmas)))
-    result = Validation(sigma, n_centers, np.hstack(list(by_count)).T, uncertified)
+    result = Validation(sigma, n_centers, np.hstack(list(by_count)).T, trouble)
     if np.isnan(result.mean).all():
         raise SolverError(
             f"Solver {settings.folds.solver.name!r} gave no finite score for any candidate. "
@@ -152,9 +152,9 @@ def _score_widths(
     constant: bool,
     smoothing: float,
     method: Method,
-) -> tuple[Floats, Solution | None]:
+) -> tuple[Floats, str | None]:
     """Score one fold from wide to narrow, starting each solve from the last."""
-    scores, start, uncertified = np.full(len(sigmas), np.nan), None, None
+    scores, start, trouble = np.full(len(sigmas), np.nan), None, None
     for index in np.argsort(sigmas)[::-1]:
         basis = Basis(centers, sigmas[index], constant)
         problem = fold.problem(basis, smoothing, start)
@@ -162,9 +162,10 @@ def _score_widths(
             solution = solve(
                 problem, method.solver, tol=method.tol, options=method.options, warn=False
             )
-        except SolverError:
+        except SolverError as error:
+            trouble = f"At sigma={sigmas[index]:.3g}: {error}"
             continue
         scores[index], start = fold.score(basis, solution.log_alpha), solution.x
         if not solution.certified:
-            uncertified = solution
-    return scores, uncertified
+            trouble = f"At sigma={sigmas[index]:.3g}: {solution.advice}"
+    return scores, trouble

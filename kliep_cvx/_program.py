@@ -68,7 +68,7 @@ def state_program(train_rows: Sample, test_rows: Sample, settings: Settings, bar
     best = validation.order[0]
     chosen = pool.choose(validation.n_centers[best])
     basis = Basis(pool.points[chosen], float(validation.sigma[best]), settings.constant)
-    problem = build_problem(
+    problem, basis = build_problem(
         _placed(train.sample, space),
         _placed(test.sample, space),
         basis,

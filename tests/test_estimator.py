@@ -38,7 +38,7 @@ def test_the_default_search_ends_in_one_solve_by_the_users_solver(solver):
     train, test = shifted()
     model = KLIEP(solver=solver.swapcase(), tol=1e-4).fit(train, test)
     assert (model.solution_.solver, model.solution_.certified) == (solver, True)
-    assert model.weights_ == pytest.approx(KLIEP().fit(train, test).weights_, rel=0.05)
+    assert np.abs(model.weights_ - KLIEP().fit(train, test).weights_).mean() < 0.01
 
 
 @pytest.mark.parametrize("standardize", ["auto", True])
@@ -69,6 +69,14 @@ def test_weights_have_mean_one_and_follow_their_rows(seed, sigma, n_train, n_tes
     assert KLIEP(sigma).fit(train[::-1], test[::-1]).weights_[::-1] == pytest.approx(
         model.weights_, rel=1e-3, abs=1e-6
     )
+
+
+@overlap_aside
+def test_a_centre_far_from_every_training_row_keeps_its_digits():
+    train, test = shifted(n_test=50)
+    near, far = (KLIEP(1.0).fit(train, np.vstack([test, [x, 0, 0]])) for x in (1e2, 1e9))
+    assert far.weights_ == pytest.approx(near.weights_, rel=1e-3)
+    assert far.log_alpha_.max() == pytest.approx(0.5e18)
 
 
 def test_timestamps_do_not_cancel_to_noise():
@@ -147,7 +155,7 @@ class OneSample(KLIEP):
             return super().fit(X, X)
 
     def score(self, X, y=None):
-        return super().score(X)
+        return self.predict_log(X).mean()
 
 
 BY_DESIGN = {

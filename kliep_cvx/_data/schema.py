@@ -67,7 +67,7 @@ class Schema:
                 raise ValueError(
                     f"{role} has {count} features, but KLIEP is expecting {len(self.columns)} "
                     "features as input, one for each column of X_train. A 1-D array is one "
-                    "column; reshape your data with reshape(1, -1) if it is one row."
+                    "column. Reshape your data with reshape(1, -1) if it is one row."
                 )
             return list(range(count))
         place, own = {name: index for index, name in enumerate(names)}, dict.fromkeys(self.names)
