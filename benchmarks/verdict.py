@@ -4,10 +4,10 @@ import warnings
 from collections import Counter
 
 import numpy as np
-from markdown_table import print_table
 from sklearn import datasets
 
 from kliep_cvx import KLIEP, OverlapWarning
+from markdown_table import print_table
 
 REPEATS = 100
 VERDICTS = ("no shift", "usable", "poor overlap")

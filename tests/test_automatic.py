@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from samples import overlap_aside, shifted
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris, load_wine
 
 from benchmarks.shifts import FURTHER, TWELVE, weight_error
 from kliep_cvx import KLIEP
+from samples import overlap_aside, shifted
 
 SHIFTS = {name: draw for name, draw in (TWELVE | FURTHER).items() if name != "survey"}
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from samples import overlap_aside, shifted
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from kliep_cvx import KLIEP
+from samples import overlap_aside, shifted
 
 TRAIN, TEST = shifted(40, 30, 2)
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from samples import overlap_aside, shifted, two_gaussians
 from sklearn.exceptions import NotFittedError
 
 from kliep_cvx import ConvergenceWarning
 from kliep_cvx.compat import DensityRatioEstimator
+from samples import overlap_aside, shifted, two_gaussians
 
 
 @overlap_aside

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import overlap_aside, shifted, two_gaussians
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from kliep_cvx import KLIEP, ConvergenceWarning
+from samples import overlap_aside, shifted, two_gaussians
 
 KNOWN = {0.01: 872.74960666, 0.1: 11.87927889, 0.25: 4.52752172, 0.5: 3.59048536, 1: 1.98665107}
 SOLVERS = ["newton", "ECOS", "CLARABEL", "SCS", "OSQP", "projected-gradient"]

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from samples import overlap_aside, shifted, two_gaussians
 from sklearn.model_selection import KFold
 
 from kliep_cvx import KLIEP, ConvergenceWarning
 from kliep_cvx.solvers import SolverError, register_solver, solve
+from samples import overlap_aside, shifted, two_gaussians
 
 
 @overlap_aside

@@ -6,12 +6,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from samples import customer_samples, shifted
 from scipy.stats import ks_2samp
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from kliep_cvx import KLIEP, OverlapWarning
+from samples import customer_samples, shifted
 
 TRAIN, TEST = customer_samples()
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import overlap_aside, shifted
 
 from benchmarks.shifts import weight_error
 from kliep_cvx import KLIEP
+from samples import overlap_aside, shifted
 
 TRAIN, TEST = shifted()
 

@@ -7,9 +7,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from samples import customer_samples, customers, overlap_aside, shifted
 
 from kliep_cvx import KLIEP
+from samples import customer_samples, customers, overlap_aside, shifted
 
 TRAIN, TEST = customer_samples()
 both_modes = pytest.mark.parametrize("settings", [{}, {"sigma": 2.0, "standardize": True}])

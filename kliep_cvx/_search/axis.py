@@ -15,9 +15,10 @@ from .candidates import Candidates
 from .logistic import Labels
 from .selection import Selector
 from .terms import Term
-from .variables import Variable, learn_variables
+from .variables import Variable, far_outliers, learn_variables
 
 _INFLUENCE_ROWS = 500
+_OUTLIER_WEIGHT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,8 @@ def find_shift(
     weight = np.concatenate([train.share * train.size, test.share * test.size])
     is_test = np.repeat([0.0, 1.0], [len(train.rows), len(test.rows)])
     variables = learn_variables(schema, coded, weight / weight.sum())
+    # Leaving rows out for where they lie, whichever sample they are from, biases no log odds.
+    weight[far_outliers(variables, coded)] *= _OUTLIER_WEIGHT
     selector = Selector(Candidates(variables, coded, rng), Labels(is_test, weight))
     selection = selector.quick() if quick else selector.thorough()
 

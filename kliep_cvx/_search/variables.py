@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._data.schema import Schema
-from .._types import Floats
+from .._types import Floats, Indices
 
 _KNOTS = 65
 
@@ -68,10 +68,27 @@ def learn_variables(schema: Schema, coded: Floats, share: Floats) -> list[Variab
     return variables
 
 
+def far_outliers(variables: list[Variable], coded: Floats) -> Indices:
+    """Return the few rows that lie farthest beyond a column's limits, if any lie far beyond."""
+    reach = np.zeros(len(coded))
+    for variable in variables:
+        if isinstance(variable, Measure):
+            low, high = variable.limits / 2
+            with np.errstate(over="ignore"):
+                distance = np.abs(coded[:, variable.column] - (low + high)) / (high - low)
+            np.fmax(reach, distance, out=reach)
+    far = np.flatnonzero(reach > 2)
+    return far[np.argsort(-reach[far])[: _few(len(coded))]]
+
+
+def _few(n_rows: int) -> int:
+    return max(2, n_rows // 500)
+
+
 def _measure(column: int, values: Floats, shares: Floats, n_rows: int) -> Measure:
     below = np.cumsum(shares)
     # Clip a little beyond the k-th most extreme values, so that a few outliers set no scale.
-    tail = (max(2, n_rows // 500) + 0.5) / max(n_rows, 10)
+    tail = (_few(n_rows) + 0.5) / max(n_rows, 10)
     low, high = values[np.searchsorted(below, [tail, 1 - tail])]
     if low == high:
         low, high = values[0], values[-1]
