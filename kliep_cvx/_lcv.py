@@ -24,6 +24,7 @@ class Grid:
     """The candidates, and the observations and their points to try them on."""
 
     sigmas: list[float]
+    penalties: Floats  # for each width, what is taken off its mean score before ranking
     counts: list[int]
     pool: CenterPool
     train: Observations
@@ -38,6 +39,7 @@ class Validation:
 
     sigma: Floats
     n_centers: Any
+    penalty: Floats
     scores: Floats  # a row for each candidate and a column for each fold
     trouble: str | None = None
 
@@ -48,7 +50,7 @@ class Validation:
     @property
     def order(self) -> Any:
         """Candidates from best to worst; NaN is last, and a tie goes to the wider kernel."""
-        return np.lexsort((-self.sigma, -self.mean))
+        return np.lexsort((-self.sigma, self.penalty - self.mean))
 
     def table(self) -> dict[str, Any]:
         """Return columns of equal length, for ``cv_results_``."""
@@ -58,6 +60,7 @@ class Validation:
             "n_centers": self.n_centers,
             "mean_score": self.mean,
             "std_score": finite.std(axis=1) if finite.size else self.mean,
+            "penalty": self.penalty,
             "rank": np.argsort(self.order) + 1,
             **{f"split{fold}_score": scores for fold, scores in enumerate(self.scores.T)},
         }
@@ -65,12 +68,10 @@ class Validation:
 
 def cross_validate(grid: Grid, settings: Settings, progress: tqdm) -> Validation:
     """Score every candidate on every fold. A lone candidate needs no folds."""
-    sigma, n_centers = (
-        np.tile(grid.sigmas, len(grid.counts)),
-        np.repeat(grid.counts, len(grid.sigmas)),
-    )
+    sigma, penalty = np.tile([grid.sigmas, grid.penalties], len(grid.counts))
+    n_centers = np.repeat(grid.counts, len(grid.sigmas))
     if len(sigma) == 1:
-        return Validation(sigma, n_centers, np.empty((1, 0)))
+        return Validation(sigma, n_centers, penalty, np.empty((1, 0)))
     test_folds = split(grid.test, settings.cv, "X_test", settings.rng)
     train_folds = [Split(grid.train.share, np.zeros(len(grid.train.share)))] * len(test_folds)
     if settings.holdout_train:
@@ -101,7 +102,7 @@ def cross_validate(grid: Grid, settings: Settings, progress: tqdm) -> Validation
         trouble = trouble or failure
         progress.update()
     by_count = np.reshape(scores, (len(grid.counts), len(test_folds), len(grid.sigmas)))
-    result = Validation(sigma, n_centers, np.hstack(list(by_count)).T, trouble)
+    result = Validation(sigma, n_centers, penalty, np.hstack(list(by_count)).T, trouble)
     if np.isnan(result.mean).all():
         raise SolverError(
             f"Solver {settings.folds.solver.name!r} gave no finite score for any candidate. "
