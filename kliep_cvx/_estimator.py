@@ -89,7 +89,8 @@ class KLIEP(BaseEstimator):
     solution_ : Solution
         The final solve, with its ``objective``, ``gap`` and whether it is ``certified``.
     cv_results_ : dict of arrays
-        A row for each candidate, ready for a DataFrame. A lone candidate's score is NaN.
+        A row for each candidate, ready for a DataFrame, ranked by ``mean_score - penalty``. A
+        lone candidate's score is NaN.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of str

@@ -20,9 +20,10 @@ from ._settings import Settings, check_center_count
 from ._space import ColumnSpace, column_space
 from ._types import Floats
 
-_AXIS_WIDTHS = (0.35, 0.5, 0.7, 1.0)
+_AXIS_WIDTHS = (0.35, 0.6, 0.9, 1.3)
 # Scores this close differ by chance, so a width must earn its distance from the usual best.
-_AXIS_PENALTIES = np.array([9, 6, 3, 0])
+_AXIS_PENALTIES = np.array([6, 4, 0, 6])
+_FEW_POSITIONS = 16  # on an axis with no more, even the narrowest kernels have little to overfit
 _DISTANCE_WIDTHS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
 _MAX_CACHED_CELLS = 5_000_000
 
@@ -65,7 +66,7 @@ def state_program(train_rows: Sample, test_rows: Sample, settings: Settings, bar
     counts = list(dict.fromkeys(min(count, len(pool.points)) for count in counts))
     sigmas = settings.sigmas or _automatic_widths(shift, train.seen, test.seen, test_points, pool)
     penalties = np.zeros(len(sigmas))
-    if shift and shift.axis.terms:
+    if shift and len(np.unique(pool.points)) > _FEW_POSITIONS:
         penalties = _AXIS_PENALTIES * (1 / train.seen.size + 1 / test.seen.size)
     grid = Grid(sigmas, penalties, counts, pool, train.seen, test.seen, train_points, test_points)
     validation = cross_validate(grid, settings, bar)

@@ -160,7 +160,6 @@ class OneSample(KLIEP):
 
 BY_DESIGN = {
     "check_fit1d": "a 1-D array is one column",
-    "check_dtype_object": "a column of other objects is a ValueError that names it",
     "check_complex_data": "the message names the column",
 }
 

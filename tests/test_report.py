@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from kliep_cvx import KLIEP, OverlapWarning
-from samples import customer_samples, shifted
+from samples import customer_samples, overlap_aside, shifted
 
 TRAIN, TEST = customer_samples()
 
@@ -42,6 +42,7 @@ def test_the_figures_equal_those_by_hand():
     assert column.ks_after == pytest.approx(after)
 
 
+@overlap_aside
 @pytest.mark.parametrize("sigma", ["auto", 2.0])
 @pytest.mark.parametrize(("n_rows", "columns"), [(60, 2), (300, 10)])
 def test_the_verdict_is_calibrated(sigma, n_rows, columns):

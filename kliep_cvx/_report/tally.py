@@ -50,8 +50,8 @@ class Tally:
 
 def choose_bins(schema: Schema, train: Side, test: Side) -> list[Bins]:
     """Put edges at the observations' values, or at quantiles if there are very many."""
-    cells = zip(schema.columns, train.seen.rows.T, test.seen.rows.T, strict=True)
-    return [_bins(column, np.concatenate(values)) for column, *values in cells]
+    rows = np.vstack([side.seen.rows[side.seen.origin] for side in (train, test)])
+    return list(map(_bins, schema.columns, rows.T))
 
 
 def tally(side: Side, bins: list[Bins], weigh: Callable[[Floats], Floats] | None) -> Tally:

@@ -45,8 +45,8 @@ def make_report(
 
     shifted = bool(shift.axis.terms)
     uncovered = shifted and (
-        in_a_column > min(0.9, _POOR_IN_A_COLUMN + noise)
-        or on_axis > min(0.9, _POOR_ON_AXIS + noise)
+        in_a_column > min(0.9, _POOR_IN_A_COLUMN + 2 * noise)
+        or on_axis > min(0.9, _POOR_ON_AXIS + 2 * noise)
     )
     piled_up = effective_share < _POOR_EFFECTIVE_SHARE and effective_size < _POOR_EFFECTIVE_ROWS
     poor = uncovered or (shifted and piled_up)
