@@ -1,7 +1,4 @@
-"""Does weighting lower the test error, and does the weighted scorer foresee that error?
-
-Run as `python benchmarks/downstream.py`. Prints two Markdown tables.
-"""
+"""Does weighting lower the test error, and does the weighted scorer foresee that error?"""
 
 import argparse
 import warnings
@@ -10,13 +7,15 @@ import numpy as np
 from scipy.special import expit
 from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import LogisticRegressionCV, Ridge
+from sklearn.linear_model import Ridge
 from sklearn.metrics import mean_squared_error
 from sklearn.model_selection import KFold, cross_validate
 from sklearn.preprocessing import StandardScaler
 from tqdm import tqdm
 
 from kliep_cvx import KLIEP, OverlapWarning, make_weighted_scorer
+from markdown_table import print_table
+from peers import logistic
 from shifts import normal
 
 CAP = 10
@@ -64,25 +63,12 @@ CASES = {
 }
 
 
-def logistic_weights(train, test):
-    """Odds from a classifier on scaled columns, with its penalty tuned for log loss."""
-    X = StandardScaler().fit_transform(np.vstack([train, test]))
-    is_test = np.arange(len(X)) >= len(train)
-    classifier = LogisticRegressionCV(
-        Cs=np.logspace(-3, 3, 7), scoring="neg_log_loss", solver="newton-cholesky"
-    )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)  # about attributes that are not used here
-        classifier.fit(X, is_test)
-    return np.exp(classifier.decision_function(X[~is_test]))
-
-
 def trial(draw, seed):
     """Return, for each model, the test error by weighting and two estimates of the first."""
     train, y_train, test, y_test, ratio = draw(np.random.default_rng(seed))
     kliep = KLIEP().fit(train, test)
     capped = KLIEP(max_weight=CAP).fit(train, test)
-    rivals = logistic_weights(train, test), ratio
+    rivals = logistic(train, test), ratio
     weightings = [np.ones(len(train)), kliep.weights_, capped.weights_]
     weightings += [weights / weights.mean() for weights in rivals]
     scoring = {"plain": MSE, "weighted": make_weighted_scorer(kliep, MSE)}
@@ -106,13 +92,6 @@ def change(differences, base, better, worse):
     return f"{mean:+.1f}% ± {error:.1f}{verdict}"
 
 
-def print_table(caption, header, rows):
-    print(f"{caption}\n")
-    for row in [header, ["---"] * len(header), *rows]:
-        print(f"| {' | '.join(row)} |")
-    print()
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
@@ -129,18 +108,10 @@ def main():
             plain, ours = np.abs(columns[len(WEIGHTINGS) :] - none)
             misses = [f"{miss.mean() / base:.1%}" for miss in (plain, ours)]
             scoring.append([case, model, *misses, change(ours - plain, base, "nearer", "further")])
-    print_table(
-        f"Mean squared test error over {len(seeds)} seeds with no weights, and its change with "
-        "each weighting ± the paired standard error. A word marks more than two standard errors.",
-        ["case", "model", *WEIGHTINGS],
-        training,
-    )
-    print_table(
-        "Mean distance of 5-fold cross validation from the unweighted model's test error, "
-        "as a share of that error.",
-        ["case", "model", "plain", "weighted scorer", "difference"],
-        scoring,
-    )
+    print("Test error with no weights, and its change with each weighting:\n")
+    print_table(["case", "model", *WEIGHTINGS], training)
+    print("Distance of cross validation from the unweighted model's test error:\n")
+    print_table(["case", "model", "plain", "weighted scorer", "difference"], scoring)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from operator import add
 from typing import TypeVar
 
 import numpy as np
@@ -105,6 +106,8 @@ class StreamedKernel:
         size = min(_SAMPLE_ROWS, 5 * _MAX_DENSE_CELLS // len(self.basis))
         rows = choose_rows(self.points.n_rows, size, np.random.default_rng(0))
         points, weight = self.points.through_steps(self.points.take(rows))
+        if points.shape[1] == 1:
+            points, weight = _binned(self.points, points[:, 0])
         weight = weight if weight.any() else np.ones(len(weight))  # it is only a starting guess
         return self.basis.log_kernel(points), weight / weight.sum()
 
@@ -138,6 +141,23 @@ def _kernel_of(points: Sample, basis: Basis) -> tuple[Floats | StreamedKernel, F
         return StreamedKernel(points, basis), None
     rows, weight = points.through_steps(points.parts)
     return basis.log_kernel(rows), weight
+
+
+def _binned(points: Sample, drawn: Floats) -> tuple[Floats, Floats]:
+    """Return the mean and the share of all points of a line in fine bins.
+
+    Their optimum is so near the true one that a single pass often certifies it.
+    """
+    low, high = np.clip([drawn.min(), drawn.max()], -_FAR, _FAR)
+    even = np.linspace(low - (high - low) / 2, high + (high - low) / 2, len(drawn) // 2)
+    edges = np.union1d(drawn[::2], even)
+    share, total = points.reduce(partial(_bin_sums, edges), add)
+    return (total[share > 0] / share[share > 0])[:, None], share[share > 0]
+
+
+def _bin_sums(edges: Floats, points: Floats, share: Floats) -> Floats:
+    bins = np.searchsorted(edges, points[:, 0])
+    return np.array([np.bincount(bins, w, len(edges) + 1) for w in (share, share * points[:, 0])])
 
 
 def _blocks(n_rows: int, n_columns: int) -> list[slice]:

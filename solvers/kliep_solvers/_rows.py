@@ -32,4 +32,4 @@ class KernelRows(Protocol):
         """
 
     def sample(self) -> tuple[Floats, Floats]:
-        """Return the log kernel and shares (sum 1) of a few thousand random rows."""
+        """Return the log kernel and shares (sum 1) of a few thousand rows that stand for all."""

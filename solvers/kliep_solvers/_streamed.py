@@ -55,14 +55,16 @@ def streamed_sqp(
     log_kernel, share = load_rows(*rows.sample())
     sample = Likelihood(np.empty(log_kernel.shape, order="F"), share)
     scale_rows(log_kernel, problem._log_b, out=sample.matrix)
-    x = sqp(sample, sample.start(problem.start), cap, qp, 1e-4, _MODEL_STEPS).x
+    x = sqp(sample, sample.start(problem.start), cap, qp, tol / 10, _MODEL_STEPS).x
     gradient = sample.gradient(x, sample.matrix @ x)
-    hard_rank = min(_HARD_ROWS * len(share) // rows.shape[0], len(share) - 1)
+    hard_share = min(_HARD_ROWS / rows.shape[0], 1)
     best_x, best_objective, best_gap, idle_passes = x, -np.inf, np.inf, 0
 
     for iteration in range(max_iter):
         columns = _curved_columns(x, cap.reduced(gradient), margin=max(best_gap, 1e-3))
-        hard_below = np.partition(sample.matrix @ x, hard_rank)[hard_rank]
+        hard_below = np.quantile(
+            sample.matrix @ x, hard_share, method="inverted_cdf", weights=share
+        )
         sums = make_pass(problem, rows, x, columns, hard_below)
         objective, gradient = evaluate(problem, x)
         gradient = np.minimum(gradient, 1e50)
