@@ -42,7 +42,7 @@ class CenterPool:
 def sampled_pool(test: Observations, points: Floats, rng: np.random.Generator) -> CenterPool:
     """Order the test rows as if drawn by weight without replacement."""
     order = np.argsort(rng.exponential(size=len(points)) / test.share)
-    return CenterPool(test.rows[order], points[order], order)
+    return CenterPool(test.rows.take(order, axis=0), points.take(order, axis=0), order)
 
 
 def axis_pool(test: Observations, points: Floats) -> CenterPool:
@@ -53,7 +53,9 @@ def axis_pool(test: Observations, points: Floats) -> CenterPool:
 
 def given_pool(test: Observations, coded: Floats, points: Floats) -> CenterPool:
     """Take the user's centres, noting which of them are test rows."""
-    distinct, position = distinct_rows(np.vstack([test.rows, coded]))
+    leading = test.rows[:, 0]
+    alike = np.flatnonzero(np.isin(leading, coded[:, 0]) | np.isnan(leading))
+    distinct, position = distinct_rows(np.vstack([test.rows[alike], coded]))
     observation = np.full(len(distinct), -1)
-    observation[position[: len(test.rows)]] = np.arange(len(test.rows))
-    return CenterPool(coded, points, observation[position[len(test.rows) :]])
+    observation[position[: len(alike)]] = alike
+    return CenterPool(coded, points, observation[position[len(alike) :]])

@@ -164,7 +164,7 @@ class KLIEP(BaseEstimator):
         OverlapWarning
             If the verdict of :meth:`report` is "poor overlap".
         """
-        settings = check_settings(self.get_params(deep=False))
+        settings = check_settings(vars(self))
         train = open_sample(X_train, "X_train", train_weight)
         test = open_sample(X_test, "X_test", test_weight)
         return self._adopt(*fit(train, test, settings))

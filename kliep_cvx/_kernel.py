@@ -21,6 +21,7 @@ _BLOCK_CELLS = 100_000  # a block and its copies stay in the processor's cache
 _MAX_DENSE_CELLS = 2_000_000
 _SAMPLE_ROWS = 5000
 _FAR = 1e140  # in kernel widths; beyond it, squares overflow
+_LARGEST_EXPANDED = 1e3  # rounding then moves a kernel by about 1e-13 of its value
 _LARGEST_LOG_ALPHA = 1e6  # beyond it, one float holds too few digits, so the kernel takes a part
 _LOG_FLOOR = -100.0  # lower exponents add nothing to a sum, and give slow denormal numbers
 
@@ -41,8 +42,8 @@ class Basis:
         """Return the log of each basis function (columns) at each point (rows)."""
         result = np.empty((len(self), len(points)))
         kernels = result[: len(self.centers)]
-        cdist(self._in_widths(self.centers), self._in_widths(points), "sqeuclidean", out=kernels)
-        kernels *= -0.5
+        if len(kernels):
+            _log_gaussians(self.centers, points, self.sigma, out=kernels)
         if self.log_height is not None:
             kernels += self.log_height[:, None]
         result[len(self.centers) :] = 0
@@ -65,9 +66,27 @@ class Basis:
             pieces.append(log_sum(terms.T, np.ones(len(used))))
         return np.concatenate(pieces)
 
-    def _in_widths(self, points: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            return np.clip(points / self.sigma, -_FAR, _FAR)
+
+def _log_gaussians(centers: Floats, points: Floats, sigma: float, out: Floats) -> None:
+    """Expand the squares into one matrix product where that loses no digits that matter."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        left, right = (_with_squares(rows, centers[0], sigma) for rows in (centers, points))
+        if -left[-1].min() - right[-1].min() < _LARGEST_EXPANDED:
+            left[[-1, -2]] = left[[-2, -1]]
+            np.matmul(left.T, right, out=out)
+        else:
+            in_widths = (np.clip(rows / sigma, -_FAR, _FAR) for rows in (centers, points))
+            cdist(*in_widths, "sqeuclidean", out=out)
+            out *= -0.5
+
+
+def _with_squares(rows: Floats, origin: Floats, sigma: float) -> Floats:
+    """Return a column for each row: its offset in widths, 1, and minus half the squared offset."""
+    result = np.ones((len(origin) + 2, len(rows)))
+    offset = np.subtract(rows.T, origin[:, None], out=result[:-2])
+    offset /= sigma
+    result[-1] = np.einsum("kn,kn->n", offset, offset) / -2
+    return result
 
 
 def log_sum(log_terms: Floats, weight: Floats) -> Floats:

@@ -24,6 +24,8 @@ class ColumnSpace:
     def place(self, coded: Floats) -> Floats:
         """Return each row's coordinates."""
         missing = np.isnan(coded)
+        if not (self.flags or missing.any()) and (self.scale == 1).all():
+            return coded
         with np.errstate(over="ignore"):
             numbers = (np.where(missing, self.fill, coded) / self.scale)[:, ~np.isnan(self.fill)]
         flags = [

@@ -50,8 +50,8 @@ def as_table(data: Any, role: str) -> Table:
 
 def column_names(data: Any) -> tuple[str, ...] | None:
     """Return a data frame's column names, or None for data that is matched by position."""
-    if nw.dependencies.is_polars_lazyframe(data):  # which is refused, but not here
-        return None
+    if isinstance(data, np.ndarray) or nw.dependencies.is_polars_lazyframe(data):
+        return None  # a lazy frame is refused, but not here
     is_arrow = nw.dependencies.is_pyarrow_table(data)
     columns = data.column_names if is_arrow else getattr(data, "columns", None)
     if columns is None:

@@ -45,7 +45,8 @@ def observe(
             repeats = np.minimum(merged, 1e9 // (len(merged) + 1)).astype(np.intp)
         total = weight.sum()
         draws = _independent_draws(repeats, discrete)
-        return Observations(distinct[present[side]], merged / total, draws, origin, weight / total)
+        rows = distinct.compress(present[side], axis=0)
+        return Observations(rows, merged / total, draws, origin, weight / total)
 
     return gather(0, train_weight), gather(1, test_weight)
 
@@ -62,7 +63,7 @@ def distinct_rows(rows: Floats) -> tuple[Floats, Indices]:
         is_new[1:] = (keys[1:] != keys[:-1]).any(axis=1)
     position = np.empty(len(rows), dtype=np.intp)
     position[order] = np.cumsum(is_new) - 1
-    return rows[order[is_new]], position
+    return rows.take(order[is_new], axis=0), position
 
 
 def _independent_draws(repeats: Indices, discrete: bool) -> Indices:

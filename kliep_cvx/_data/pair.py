@@ -74,4 +74,4 @@ def _stack(
         raise ValueError(
             f"{weight_name(sample.role)} is 0 on nearly every row. Leave those rows out."
         )
-    return rows[keep], weight[keep]
+    return rows.take(keep, axis=0), weight[keep]

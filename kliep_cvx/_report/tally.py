@@ -50,7 +50,7 @@ class Tally:
 
 def choose_bins(schema: Schema, train: Side, test: Side) -> list[Bins]:
     """Put edges at the observations' values, or at quantiles if there are very many."""
-    rows = np.vstack([side.seen.rows[side.seen.origin] for side in (train, test)])
+    rows = np.vstack([side.seen.rows.take(side.seen.origin, axis=0) for side in (train, test)])
     return list(map(_bins, schema.columns, rows.T))
 
 
@@ -84,7 +84,7 @@ def _count(cells: Floats, shares: Floats, edges: Floats) -> Floats:
     below = np.zeros((len(shares), len(cells) + 1))
     np.cumsum(shares.take(order, axis=1), axis=1, out=below[:, 1:])
     ends = np.searchsorted(cells[order], np.append(edges, [_LARGEST, np.inf]), side="right")
-    return np.diff(below[:, np.append(0, ends)])
+    return np.diff(below.take(np.append(0, ends), axis=1))
 
 
 def _tally_chunk(

@@ -81,8 +81,10 @@ def _unmatched_on_axis(shift: Shift, train_reach: Floats, test_share: Floats) ->
     """Return the largest excess of test rows over what training rows reach, in an upper tail."""
     if not shift.axis.terms:
         return 0.0
-    order = np.argsort(-np.concatenate([shift.held_out_train, shift.held_out_test]), kind="stable")
-    return float(np.clip(np.cumsum(np.append(-train_reach, test_share)[order]).max(), 0, 1))
+    positions = np.concatenate([shift.held_out_train, shift.held_out_test])
+    order = np.argsort(-positions)
+    excess = np.cumsum(np.append(-train_reach, test_share)[order])[:-1]
+    return min(float(excess[np.diff(positions[order]) < 0].max(initial=0)), 1.0)
 
 
 def _own_causes(columns: tuple[ColumnBalance, ...], threshold: float) -> tuple[str, ...]:

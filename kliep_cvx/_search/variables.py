@@ -7,7 +7,7 @@ density ratio is the same in either, but may be much simpler in one.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from .._data.schema import Schema
 from .._types import Floats, Indices
@@ -98,9 +98,9 @@ def _measure(column: int, values: Floats, shares: Floats, n_rows: int) -> Measur
     mean = shares @ unit
     limit_scores = (np.array([0, 1]) - mean) / np.sqrt(shares @ (unit - mean) ** 2)
 
-    scores = ndtri(np.clip(below - shares / 2, 1e-5, 1 - 1e-5))
+    ranks = np.clip(below - shares / 2, 1e-5, 1 - 1e-5)
     at = np.arange(len(values))
     if len(values) > _KNOTS:
-        at = np.searchsorted(scores, np.linspace(scores[0], scores[-1], _KNOTS))
+        at = np.searchsorted(ranks[:-1], ndtr(np.linspace(*ndtri(ranks[[0, -1]]), _KNOTS)))
         at = np.unique(np.concatenate([at, np.maximum(at - 1, 0)]))  # both sides of a mass point
-    return Measure(column, limits, limit_scores, values[at], scores[at])
+    return Measure(column, limits, limit_scores, values[at], ndtri(ranks[at]))
