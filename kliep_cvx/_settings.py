@@ -1,6 +1,7 @@
 """Check the estimator's arguments, and settle what "auto" means."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -57,7 +58,7 @@ class Settings:
         return list(dict.fromkeys(counts))
 
 
-def check_settings(params: dict[str, Any]) -> Settings:
+def check_settings(params: Mapping[str, Any]) -> Settings:
     """Raise a ValueError that names the first bad argument."""
 
     def require(name: str, holds: bool, expected: str) -> Any:

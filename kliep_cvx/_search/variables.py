@@ -101,6 +101,7 @@ def _measure(column: int, values: Floats, shares: Floats, n_rows: int) -> Measur
     ranks = np.clip(below - shares / 2, 1e-5, 1 - 1e-5)
     at = np.arange(len(values))
     if len(values) > _KNOTS:
-        at = np.searchsorted(ranks[:-1], ndtr(np.linspace(*ndtri(ranks[[0, -1]]), _KNOTS)))
+        even = np.linspace(ndtri(ranks[0]), ndtri(ranks[-1]), _KNOTS)
+        at = np.searchsorted(ranks[:-1], ndtr(even))
         at = np.unique(np.concatenate([at, np.maximum(at - 1, 0)]))  # both sides of a mass point
     return Measure(column, limits, limit_scores, values[at], ndtri(ranks[at]))
