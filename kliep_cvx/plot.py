@@ -146,6 +146,7 @@ def lcv(model: KLIEP, ax: Axes | None = None) -> Axes:
     """
     chosen, results = model.report().sigma, model.cv_results_
     sigma, counts, score = results["sigma"], results["n_centers"], results["mean_score"]
+    score = score - results["penalty"]
     ax = _axes(ax)
     ax.set_title("Likelihood cross validation")
     if not np.isfinite(score).any():
@@ -172,7 +173,8 @@ def lcv(model: KLIEP, ax: Axes | None = None) -> Axes:
             label="far lower, or failed",
         )
     ax.axvline(chosen, color="black", linestyle=":", linewidth=1, label=f"chosen: {chosen:.3g}")
-    ax.set(xscale="log", xlabel="sigma", ylabel="held-out score")
+    ylabel = "held-out score" + ", less its penalty" * bool(results["penalty"].any())
+    ax.set(xscale="log", xlabel="sigma", ylabel=ylabel)
     ticks = np.unique(sigma)
     ticks = ticks[:: 1 + len(ticks) // 9]
     ax.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
