@@ -137,6 +137,7 @@ def test_hopeless_candidates_do_not_flatten_the_curve(model):
     broken.cv_results_ = {
         "sigma": np.array([0.1, 0.2, 0.5, 1, 2]),
         "n_centers": np.full(5, 10),
+        "penalty": np.zeros(5),
         "mean_score": np.array([np.nan, -np.inf, -1e250, 0.4, 0.3]),
         "std_score": np.array([np.nan, 1e150, 1e150, 0.1, 0.1]),
     }
