@@ -77,7 +77,7 @@ def _decode(path: Path, encoding: str) -> str:
     decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", encoding])
     text, used = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
     expected = used == encoding or used.startswith("utf")
-    if not expected or decoded.contains_replacement_characters or "\0" in text[:16]:
+    if text and (not expected or decoded.contains_replacement_characters or "\0" in text[:16]):
         raise ValueError(
             f"{path} is not text in UTF-8, UTF-16 or {encoding}. Name its encoding with "
             "--encoding, or save it as CSV if it is a workbook or an archive."

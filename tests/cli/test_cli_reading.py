@@ -164,6 +164,7 @@ def test_flags_name_the_encoding_and_the_separator():
 ROWS = "".join(f"r{i},{i}\n" for i in range(1, 7))
 REFUSED = {
     "is empty": "\n",
+    "is empty.": "",
     "no data rows": "x,y\n",
     "not text in UTF-8": b"PK\x03\x04\x14\x00\x00\x00\x81\x8d",
     "more than one column named 'x'": "x,x\n1,2\n",
