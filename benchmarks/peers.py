@@ -68,10 +68,7 @@ def fit_adapt(train, test, gamma):
 
 @fairly
 def adapt(train, test):
-    try:
-        return fit_adapt(train, test, GAMMAS)[1]
-    except ValueError:  # it stops if any one width leaves no centre
-        return fit_adapt(train, test, GAMMAS[:-2])[1]
+    return fit_adapt(train, test, GAMMAS)[1]
 
 
 @fairly
