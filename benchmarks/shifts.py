@@ -123,6 +123,7 @@ def unchanged(law, columns):
 
 FIVE_MEANS = [[0, 0], [3, 3], [-3, 3], [3, -3], [-3, -3]]
 FIVE_SHARES = [0.4, 0.3, 0.1, 0.1, 0.1], [0.05, 0.1, 0.45, 0.35, 0.05]
+FAVOURED_CODES = stats.rv_discrete(values=(range(40), np.tile([4, 1, 1, 2], 10) / 80))()
 
 TWELVE = {
     "far-2d": normal(1000, 1500, 2, [1, 1], 0.5, 0.5),
@@ -165,6 +166,7 @@ FURTHER = {
     "wider": normal(1000, 1000, 3, [0.0], 1.3),
     "clusters-6d": clusters(2 * stats.norm.rvs(size=(5, 6), random_state=1), *FIVE_SHARES),
     "clusters-in-noise": clusters(np.pad(FIVE_MEANS, ((0, 0), (0, 8))), *FIVE_SHARES),
+    "codes": marginals([(stats.randint(0, 40), FAVOURED_CODES), *unchanged(stats.norm(), 3)]),
     "wave": split(noise(4), lambda z: 1.2 * np.sin(3 * z[:, 0])),
     "step": split(noise(4), lambda z: 2.0 * (z[:, 0] > 0.5) - 0.7),
     "oblique-band": split(noise(6), lambda z: 1.2 - np.abs(z[:, :3].sum(axis=1))),

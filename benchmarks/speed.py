@@ -111,9 +111,10 @@ def a_million_rows():
         "100 kernels on both samples, in cache-sized blocks": kernels_in_blocks,
     }
     seconds = race(calls, 5)
+    fit_seconds = seconds.pop("default fit")
     print_table(
-        ["a million rows a side", "seconds", "the default fit takes"],
-        ([name, f"{t:.2f}", f"{seconds['default fit'] / t:.1f}×"] for name, t in seconds.items()),
+        ["a million rows a side", "the default fit's time over this"],
+        ([name, f"{fit_seconds / t:.1f}×"] for name, t in seconds.items()),
     )
     peak = peak_megabytes(calls["default fit"])
     print(f"Gap {model.solution_.gap:.0e}; peak memory {peak:.0f} MB beyond the inputs.")

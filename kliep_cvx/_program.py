@@ -21,9 +21,8 @@ from ._space import ColumnSpace, column_space
 from ._types import Floats
 
 _AXIS_WIDTHS = (0.35, 0.6, 0.9, 1.3)
-# Scores this close differ by chance, so a width must earn its distance from the usual best.
 _AXIS_PENALTIES = np.array([6, 4, 0, 6])
-_FEW_POSITIONS = 16  # on an axis with no more, even the narrowest kernels have little to overfit
+_FEW_POSITIONS = 16
 _DISTANCE_WIDTHS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
 _MAX_CACHED_CELLS = 5_000_000
 
@@ -66,8 +65,8 @@ def state_program(train_rows: Sample, test_rows: Sample, settings: Settings, bar
     counts = list(dict.fromkeys(min(count, len(pool.points)) for count in counts))
     sigmas = settings.sigmas or _automatic_widths(shift, train.seen, test.seen, test_points, pool)
     penalties = np.zeros(len(sigmas))
-    if shift and len(np.unique(pool.points)) > _FEW_POSITIONS:
-        penalties = _AXIS_PENALTIES * (1 / train.seen.size + 1 / test.seen.size)
+    if shift and shift.axis.terms:
+        penalties = _axis_penalties(train.seen, test.seen, pool)
     grid = Grid(sigmas, penalties, counts, pool, train.seen, test.seen, train_points, test_points)
     validation = cross_validate(grid, settings, bar)
 
@@ -111,6 +110,13 @@ def _automatic_widths(
     spread = np.sqrt(np.cov(positions, aweights=np.concatenate([train.share, test.share]), ddof=0))
     # The axis is in nats: a stronger shift has more spread, but also a steeper ratio.
     return [factor * float(np.sqrt(spread)) for factor in _AXIS_WIDTHS]
+
+
+def _axis_penalties(train: Observations, test: Observations, pool: CenterPool) -> Floats:
+    """Scores this close differ by chance, so a width must earn its distance from the usual best."""
+    penalties = _AXIS_PENALTIES * (1 / train.size + 1 / test.size)
+    # On few positions even narrow kernels have little to overfit, so only ties need breaking.
+    return penalties if len(np.unique(pool.points)) > _FEW_POSITIONS else penalties / 20
 
 
 def _placed(sample: Sample, space: Axis | ColumnSpace) -> Sample:

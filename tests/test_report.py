@@ -126,3 +126,14 @@ def test_users_text_is_escaped():
 def test_the_model_keeps_summaries_and_not_the_tables():
     model = KLIEP().fit(*shifted(10_000, 10_000, 10))
     assert len(pickle.dumps(model)) < model.weights_.nbytes + 60_000
+
+
+def test_new_texts_count_even_among_more_than_are_kept_as_levels():
+    def shops(first, rows):
+        numbers = np.random.default_rng(rows).integers(first, first + 1000, rows)
+        return pd.DataFrame({"shop": numbers.astype(str)})
+
+    report = poor_report(shops(0, 5000), shops(1000, 2000))
+    assert report.unmatched_columns == ("shop",)
+    assert report.unmatched_share > 0.95
+    assert KLIEP().fit(shops(0, 1500), shops(0, 2000)).report().verdict == "no shift"

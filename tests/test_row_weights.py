@@ -79,3 +79,11 @@ def test_lcv_ignores_rows_of_weight_zero_and_the_weights_scale(sigma):
 def test_bad_weights_are_named(weight):
     with pytest.raises(ValueError, match="train_weight"):
         KLIEP().fit(TRAIN, TEST, train_weight=weight)
+
+
+def test_whole_survey_weights_on_overlapping_samples_invent_no_shift():
+    rng = np.random.default_rng(0)
+    people, weights = rng.normal(size=(2000, 4)), rng.integers(500, 3000, 400)
+    train, test = (rng.permutation(people)[:400] for _ in range(2))
+    model = KLIEP().fit(train, test, train_weight=weights, test_weight=weights)
+    assert model.report().verdict == "no shift"

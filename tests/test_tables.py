@@ -136,3 +136,19 @@ def test_given_centres_are_rows_of_a_table():
 
 def test_a_refit_on_an_array_forgets_the_names():
     assert not hasattr(KLIEP().fit(TRAIN, TEST).fit(*shifted()), "feature_names_in_")
+
+
+def test_a_third_value_in_a_column_of_two_takes_neither_side():
+    def table(share):
+        return pd.DataFrame({"sex": np.where(np.arange(1000) < 1000 * share, "f", "m")})
+
+    rows = pd.DataFrame({"sex": ["f", "m", "x", None]})
+    high, low, new, missing = KLIEP().fit(table(0.2), table(0.8)).predict(rows)
+    assert 1.5 * low < new == missing < high / 1.5
+
+
+def test_periods_and_huge_integers():
+    months = pd.DataFrame({"month": pd.period_range("2020-01", periods=50, freq="M")})
+    assert KLIEP().fit(months, months).column_kinds_ == {"month": "date"}
+    huge = pl.DataFrame({"count": pl.Series(range(50), dtype=pl.Int128)})
+    assert KLIEP().fit(huge, huge).column_kinds_ == {"count": "number"}

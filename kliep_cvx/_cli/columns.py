@@ -74,6 +74,11 @@ class Column:
         """Count the distinct values that the best reading of a kind cannot parse."""
         return min(values.null_count for values in self.readings(kind).values())
 
+    def rows_read(self, kind: str) -> int:
+        """Count the rows that the best reading of a kind can parse."""
+        parsed = (self.distinct.filter(v.is_valid()) for v in self.readings(kind).values())
+        return max(pc.is_in(self.text, values).to_numpy().sum() for values in parsed)
+
     def ways(self, kind: str) -> list[str]:
         """Return the readings that fit every value; stop if there is none."""
         readings = self.readings(kind)
@@ -110,15 +115,18 @@ class Column:
 def infer_kind(columns: Sequence[Column]) -> str:
     """Decide what a column holds, from all the files that have it.
 
-    Distinct values are counted, not rows, so that a marker such as "?" cannot outvote the
-    numbers however often it occurs. :meth:`Column.ways` then stops at the marker.
+    Half of the distinct values or most of the rows are enough, so that markers such as "?"
+    outvote the numbers neither by being common nor by being varied. :meth:`Column.ways` then
+    stops at the marker.
     """
     for column in columns:
         if column.stored_kind != "text" or column.categorical:
             return column.stored_kind
     total = sum(len(column.distinct) for column in columns)
+    rows = sum(len(column.text) - column.text.null_count for column in columns)
     for kind in READINGS:
-        if sum(column.unread(kind) for column in columns) <= total / 2:
+        unread = sum(column.unread(kind) for column in columns)
+        if unread <= total / 2 or sum(column.rows_read(kind) for column in columns) > rows / 2:
             _refuse_serial_dates(columns)
             return kind
     for column in columns:
@@ -159,6 +167,13 @@ def typed_table(
             if plain and not pc.any(pc.match_substring(column.distinct, ",")).as_py():
                 preferred.append("point")
             values = column.parse(kind, preferred)
+            if (flag := flagged[kind]) and not values.equals(
+                column.parse(kind, [flag, *preferred])
+            ):
+                note(
+                    f"{column.where} was read as {preferred[0]}, like the file's other columns, "
+                    f"although {FLAGS[kind]} says {flag}. If that is wrong, write them alike."
+                )
         else:
             values = column.text if kind == "text" else column.cells
         table[name] = values.cast(_TYPES[kind], safe=False)

@@ -98,6 +98,7 @@ def _read_cells(path: Path, separator: str | None, encoding: str) -> tuple[pa.Ta
     with TemporaryDirectory() as folder:
         copy = Path(folder, "table.csv")
         copy.write_text(text, encoding="utf-8", newline="")
+        blank_lines = len(re.findall(r"\n(?=\n)", text.strip()))
         del text
         try:
             width, separator, skip = _sniff(copy, separator)
@@ -106,6 +107,8 @@ def _read_cells(path: Path, separator: str | None, encoding: str) -> tuple[pa.Ta
                 skip = ?, null_padding = true, nullstr = chr(1), parallel = false)""",
                 params=[str(copy), {f"c{i}": "VARCHAR" for i in range(width)}, separator, skip],
             )
+            if width == 1 and blank_lines:  # DuckDB drops them, but here they may be values
+                note(f"{path}: skipped {blank_lines} empty row(s); write NA for a missing value.")
             return cells.to_arrow_table(), separator, skip
         except duckdb.InvalidInputException as error:
             # The rest of DuckDB's message is about options that this command does not have.
@@ -151,7 +154,8 @@ def _below_header(path: Path, cells: pa.Table, skipped: int) -> pa.Table:
         if any(_NUMBER.fullmatch(name) for name in header):
             raise ValueError(
                 f"{path}: the first full row, {listed(header)}, looks like data. Give each "
-                "column a name above it, or name the separator with --sep."
+                "column a name above it, or name the separator with --sep: ';' if this is one "
+                "column with decimal commas."
             )
         note(f"{path}: skipped {skipped + top} line(s) above the header.")
     if len(header) == 1 and re.search(r"[,;\t].*[,;\t]", header[0]):
@@ -161,8 +165,8 @@ def _below_header(path: Path, cells: pa.Table, skipped: int) -> pa.Table:
         )
 
     body = rows[top + 1 :]
-    if len(body) and (gaps := body[-1] - body[0] + 1 - len(body)):
-        note(f"{path}: skipped {gaps} empty row(s) between data rows; they get no weight.")
+    if len(body) and (gaps := len(cells) - rows[top] - 1 - len(body)):
+        note(f"{path}: skipped {gaps} empty row(s); they get no weight.")
     cells = cells.take(body)
     named = [i for i, name in enumerate(header) if name]
     if (short := pc.index(cells[named[-1]].is_null(), True).as_py()) >= 0:

@@ -72,6 +72,8 @@ def read_columns(table: Table, names: tuple[str, ...]) -> list[Values]:
     """Read every column; ``names`` are for messages."""
     if isinstance(table, np.ndarray):
         return [_read(array, name, False) for array, name in zip(table.T, names, strict=True)]
+    if huge := [name for name, kind in table.schema.items() if kind in (nw.Int128, nw.UInt128)]:
+        table = table.with_columns(nw.col(huge).cast(nw.Float64))  # NumPy has no such integers
     return [
         _read(series.to_numpy(), name, series.dtype in (nw.Categorical, nw.Enum))
         for series, name in zip(table.iter_columns(), names, strict=True)
@@ -116,7 +118,7 @@ def _is_missing(value: Any) -> bool:
 
 
 def _kind_of(value: Any) -> str:
-    if isinstance(value, dt.date | np.datetime64):
+    if isinstance(value, dt.date | np.datetime64) or hasattr(value, "to_timestamp"):
         return "date"
     return (
         "number"
@@ -132,6 +134,8 @@ def _label(value: Any) -> str:
 
 def _number(value: Any) -> float:
     """Count dates in days since 1970 (UTC), and durations and times of day in days."""
+    if hasattr(value, "to_timestamp"):  # a pandas Period
+        value = value.to_timestamp()
     if isinstance(value, dt.datetime):
         return value.replace(tzinfo=value.tzinfo or dt.UTC).timestamp() / 86400
     if isinstance(value, dt.date | np.datetime64):

@@ -35,8 +35,6 @@ def observe(
     sides = np.split(position, [len(train)])
     counts = [np.bincount(side, minlength=len(distinct)) for side in sides]
     present = [count > 0 for count in counts]
-    # Rows that repeat by chance, as in discrete data, turn up in both samples. Copies do not.
-    discrete = bool(np.sum(present[0] & present[1]) > 0.02 * min(map(np.sum, present)))
 
     def gather(side: int, weight: Floats) -> Observations:
         origin = (np.cumsum(present[side]) - 1)[sides[side]]
@@ -44,6 +42,10 @@ def observe(
         if repeats.max() == 1 and (merged % 1 == 0).all():  # a table of rows with their counts
             repeats = np.minimum(merged, 1e9 // (len(merged) + 1)).astype(np.intp)
         total = weight.sum()
+        # Rows that repeat by chance, as in discrete data, mostly turn up in the other sample too.
+        # Copies do not, nor do rows whose whole-number weights are no counts.
+        extra = repeats - 1
+        discrete = bool(extra @ present[1 - side][present[side]] > extra.sum() / 2)
         draws = _independent_draws(repeats, discrete)
         rows = distinct.compress(present[side], axis=0)
         return Observations(rows, merged / total, draws, origin, weight / total)

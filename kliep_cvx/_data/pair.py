@@ -33,9 +33,7 @@ def open_pair(
     positions = [schema.positions(s.names, s.n_columns, s.role) for s in samples]
     limit = _draw_limit(schema.width, n_centers)
     draws = [sample.take(choose_rows(sample.n_rows, limit, rng)) for sample in samples]
-    schema = schema.learn(
-        [(table, at) for draw, at in zip(draws, positions, strict=True) for table, _ in draw]
-    )
+    schema = schema.learn([[table for table, _ in draw] for draw in draws], positions)
     train, test = (coded(sample, schema) for sample in samples)
     limit = _draw_limit(schema.width, n_centers)
     seen = observe(*_stack(train, draws[0], limit, rng), *_stack(test, draws[1], limit, rng))

@@ -23,6 +23,8 @@ class Column:
     name: str
     kind: str
     levels: tuple[str, ...] = ()
+    # With more texts than levels, the codes cannot show the test rows whose text is new.
+    novel_share: float = 0.0
 
     def code(self, values: Values, role: str) -> Floats:
         if values.kind == "empty":
@@ -102,12 +104,15 @@ class Schema:
             )
         return coded
 
-    def learn(self, tables: list[tuple[Table, list[int]]]) -> "Schema":
-        """Return this schema with the kinds and levels found in tables and their positions."""
-        if all(is_numeric(table) for table, _ in tables):
+    def learn(self, samples: list[list[Table]], positions: list[list[int]]) -> "Schema":
+        """Return this schema with the kinds and levels in pieces of the two samples."""
+        if all(is_numeric(table) for tables in samples for table in tables):
             return self
-        pieces = zip(*(self._read(table, positions) for table, positions in tables), strict=True)
-        return Schema(tuple(map(_learn_column, self.names, pieces)), self.named)
+        train, test = (
+            zip(*(self._read(table, at) for table in tables), strict=True)
+            for tables, at in zip(samples, positions, strict=True)
+        )
+        return Schema(tuple(map(_learn_column, self.names, train, test)), self.named)
 
     def _read(self, table: Table, positions: list[int]) -> list[Values]:
         names = self.names
@@ -121,11 +126,15 @@ def numeric_schema(names: tuple[str, ...] | None, count: int) -> Schema:
     return Schema(tuple(Column(name, "number") for name in labels), names is not None)
 
 
-def _learn_column(name: str, pieces: tuple[Values, ...]) -> Column:
-    kind = next((piece.kind for piece in pieces if piece.kind != "empty"), "number")
+def _learn_column(name: str, train: tuple[Values, ...], test: tuple[Values, ...]) -> Column:
+    kind = next((piece.kind for piece in train + test if piece.kind != "empty"), "number")
     if kind != "text":
         return Column(name, kind)
-    counts = Counter(text for piece in pieces if piece.kind == kind for text in piece.array)
+    in_train, in_test = (
+        Counter(text for piece in pieces if piece.kind == kind for text in piece.array)
+        for pieces in (train, test)
+    )
+    counts = in_train + in_test
     del counts[None]
     # Two samples can each number their rows from the same start, hence 2 and not 1.
     rare = sum(count for count in counts.values() if count <= 2)
@@ -136,4 +145,11 @@ def _learn_column(name: str, pieces: tuple[Values, ...]) -> Column:
             "holds numbers or dates."
         )
     commonest = sorted(counts, key=lambda text: (-counts[text], text))[:MAX_LEVELS]
-    return Column(name, kind, tuple(sorted(commonest)))
+    novel = _novel_share(in_train, in_test) if len(counts) > MAX_LEVELS else 0.0
+    return Column(name, kind, tuple(sorted(commonest)), novel)
+
+
+def _novel_share(train: Counter[str], test: Counter[str]) -> float:
+    """Return the share of test rows with a new text, less Good and Turing's share by chance."""
+    new = sum(count for text, count in test.items() if text not in train) / max(test.total(), 1)
+    return max(new - list(train.values()).count(1) / max(train.total(), 1), 0.0)

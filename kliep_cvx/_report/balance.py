@@ -18,7 +18,7 @@ def column_balance(
     if column.kind == "text":
         differences = _standardized(counts, counts * (1 - counts))
         distance = np.abs(counts[:2] - counts[2]).sum(axis=1) / 2
-        unmatched = np.maximum(counts[2] - reach * counts[0], 0).sum()
+        unmatched = max(np.maximum(counts[2] - reach * counts[0], 0).sum(), column.novel_share)
     else:
         observed = counts[:, :-1].sum(axis=1)
         mean, square = (moments / np.maximum(observed, 1e-300)[:, None]).T

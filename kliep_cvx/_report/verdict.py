@@ -43,10 +43,11 @@ def make_report(
     effective_share = float(before.squares[0] ** 2 / before.squares[1])
     effective_size = effective_share * train.size
 
-    shifted = bool(shift.axis.terms)
+    column_limit = min(0.9, _POOR_IN_A_COLUMN + 2 * noise)
+    novel = max(column.novel_share for column in program.schema.columns)
+    shifted = bool(shift.axis.terms) or novel > column_limit
     uncovered = shifted and (
-        in_a_column > min(0.9, _POOR_IN_A_COLUMN + 2 * noise)
-        or on_axis > min(0.9, _POOR_ON_AXIS + 2 * noise)
+        in_a_column > column_limit or on_axis > min(0.9, _POOR_ON_AXIS + 2 * noise)
     )
     piled_up = effective_share < _POOR_EFFECTIVE_SHARE and effective_size < _POOR_EFFECTIVE_ROWS
     poor = uncovered or (shifted and piled_up)

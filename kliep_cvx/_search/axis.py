@@ -82,7 +82,7 @@ def find_shift(
     coded = np.asfortranarray(np.vstack([train.rows, test.rows]))
     weight = np.concatenate([train.share * train.size, test.share * test.size])
     is_test = np.repeat([0.0, 1.0], [len(train.rows), len(test.rows)])
-    variables = learn_variables(schema, coded, weight / weight.sum())
+    variables = learn_variables(schema, coded, weight)
     # Leaving rows out for where they lie, whichever sample they are from, biases no log odds.
     weight[far_outliers(variables, coded)] *= _OUTLIER_WEIGHT
     selector = Selector(Candidates(variables, coded, rng), Labels(is_test, weight))

@@ -6,6 +6,7 @@ picked from, so that the best of many useless terms still does not pay its way.
 
 from collections.abc import Iterator
 from functools import cached_property
+from heapq import nlargest
 from math import comb, log
 
 import numpy as np
@@ -74,6 +75,7 @@ class Candidates:
         yield from self._levels(signal)
         if len(self._measures):
             yield from self._on_one_measure(fit, signal)
+        yield from self._codes(fit)
         signal[list(used)] = np.inf
         yield from self._interactions(fit, np.sort(_best(signal, 4 * _MAX_PAIRED)), signal)
         for group in {tuple(range(len(self.variables))), tuple(sorted(used))}:
@@ -88,6 +90,16 @@ class Candidates:
         excess = np.bincount(self._column, signal - 1) / np.sqrt(np.maximum(count, 1))
         for column in _best(np.where(count > 2, excess, -np.inf), min(3, int(np.sum(count > 2)))):
             yield Term("linear", _as_tuple(np.flatnonzero(self._column == column)), False)
+
+    def _codes(self, fit: Fit) -> Iterator[Term]:
+        """Yield numbers as categories, where their values stand out one by one."""
+        excess = {}
+        for term, level in self._code_terms.items():
+            squares = np.bincount(level, fit.residual) ** 2 / (
+                np.bincount(level, fit.curvature) + 1
+            )
+            excess[term] = (squares.sum() - len(squares)) / np.sqrt(2 * len(squares))
+        yield from (term for term in nlargest(2, excess, excess.__getitem__) if excess[term] > 2)
 
     def _on_one_measure(self, fit: Fit, signal: Floats) -> Iterator[Term]:
         measures = self._measures
@@ -160,6 +172,17 @@ class Candidates:
     def _bins(self) -> Indices:
         position = (self._ranked[self._measures] + 2.5) * (_BINS - 1) / 5
         return np.clip(position.round(), 0, _BINS - 1).astype(np.intp)
+
+    @cached_property
+    def _code_terms(self) -> dict[Term, Indices]:
+        """For each discrete measure, a needle-thin bump on every value, and each row's bump."""
+        return {
+            Term("values", (index,), True, 1e-9, variable.knot_scores[:, None]): np.searchsorted(
+                variable.knot_scores, self._ranked[index]
+            )
+            for index, variable in enumerate(self.variables)
+            if isinstance(variable, Measure) and variable.discrete
+        }
 
     @cached_property
     def _anchor_rows(self) -> Indices:

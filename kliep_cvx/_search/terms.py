@@ -17,8 +17,8 @@ class Term:
     shape: str
     variables: tuple[int, ...]
     ranked: bool
-    width: float = 0.0  # of blobs
-    anchors: Floats | None = field(default=None, compare=False)  # of blobs
+    width: float = 0.0  # of the bumps at the anchors
+    anchors: Floats | None = field(default=None, compare=False)  # for "blobs" and "values"
 
     def features(self, forms: Floats) -> Floats:
         """Return the features, given the forms of this term's variables."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from .._data.schema import Schema
+from .._data.schema import MAX_LEVELS, Schema
 from .._types import Floats, Indices
 
 _KNOTS = 65
@@ -22,11 +22,13 @@ class Indicator:
     column: int
     value: float
     share: float
+    opposite: float | None = None  # in a column of two values, the other; any third maps to 0
 
     def form(self, coded: Floats, ranked: bool) -> Floats:
         cells = coded[:, self.column]
         holds = np.isnan(cells) if np.isnan(self.value) else cells == self.value
-        return 2 * (holds - self.share)  # as wide as a z-score when the share is a half
+        scores = 2 * (holds - self.share)  # as wide as a z-score when the share is a half
+        return scores if self.opposite is None else scores * (holds | (cells == self.opposite))
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Measure:
     limit_scores: Floats
     knots: Floats
     knot_scores: Floats
+    discrete: bool  # every value is a knot and occurs often, as codes for categories do
 
     def form(self, coded: Floats, ranked: bool) -> Floats:
         line = (self.knots, self.knot_scores) if ranked else (self.limits, self.limit_scores)
@@ -49,20 +52,25 @@ class Measure:
 Variable = Indicator | Measure
 
 
-def learn_variables(schema: Schema, coded: Floats, share: Floats) -> list[Variable]:
+def learn_variables(schema: Schema, coded: Floats, weight: Floats) -> list[Variable]:
     """Return the variables of both samples' pooled rows. A constant column gives none."""
+    size = weight.sum()
+    share = weight / size
     variables: list[Variable] = []
     for index, column in enumerate(schema.columns):
         cells = coded[:, index]
         present = ~np.isnan(cells)
         values, position = np.unique(cells[present], return_inverse=True)
         shares = np.bincount(position, share[present])
-        if len(values) == 2 and (column.kind != "text" or present.all()):
-            variables.append(Indicator(index, values[1], shares[1]))
+        if len(values) == 2:
+            variables.append(Indicator(index, values[1], shares[1] / shares.sum(), values[0]))
         elif len(values) > 1 and column.kind == "text":
             variables += [Indicator(index, *level) for level in zip(values, shares, strict=True)]
         elif len(values) > 1:
-            variables.append(_measure(index, values, shares / shares.sum(), len(position)))
+            discrete = bool(len(values) <= min(MAX_LEVELS, size * shares.sum() / 5))
+            variables.append(
+                _measure(index, values, shares / shares.sum(), len(position), discrete)
+            )
         if len(values) and not present.all():
             variables.append(Indicator(index, np.nan, share[~present].sum()))
     return variables
@@ -85,7 +93,7 @@ def _few(n_rows: int) -> int:
     return max(2, n_rows // 500)
 
 
-def _measure(column: int, values: Floats, shares: Floats, n_rows: int) -> Measure:
+def _measure(column: int, values: Floats, shares: Floats, n_rows: int, discrete: bool) -> Measure:
     below = np.cumsum(shares)
     # Clip a little beyond the k-th most extreme values, so that a few outliers set no scale.
     tail = (_few(n_rows) + 0.5) / max(n_rows, 10)
@@ -100,8 +108,8 @@ def _measure(column: int, values: Floats, shares: Floats, n_rows: int) -> Measur
 
     ranks = np.clip(below - shares / 2, 1e-5, 1 - 1e-5)
     at = np.arange(len(values))
-    if len(values) > _KNOTS:
+    if len(values) > _KNOTS and not discrete:
         even = np.linspace(ndtri(ranks[0]), ndtri(ranks[-1]), _KNOTS)
         at = np.searchsorted(ranks[:-1], ndtr(even))
         at = np.unique(np.concatenate([at, np.maximum(at - 1, 0)]))  # both sides of a mass point
-    return Measure(column, limits, limit_scores, values[at], ndtri(ranks[at]))
+    return Measure(column, limits, limit_scores, values[at], ndtri(ranks[at]), discrete)

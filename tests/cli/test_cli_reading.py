@@ -122,9 +122,15 @@ def test_between_commas_only_a_quoted_comma_is_ambiguous():
         read(column("1,234", "5", separator=","))
 
 
-def test_other_columns_settle_a_value_and_outrank_the_flag():
+def test_other_columns_settle_a_value_and_outrank_the_flag(capsys):
     assert read("x;y\n1.234;0,5\n7;1\n")["x"] == [1234, 7]
     assert read("x;y\n1.234;0.5\n7;1\n", "--decimal", "comma")["x"] == [1.234, 7]
+    assert "although --decimal says comma" in capsys.readouterr().err
+
+
+def test_varied_markers_do_not_turn_a_count_into_text():
+    with pytest.raises(ValueError, match="'-' is not a number"):
+        read(column(0, 1, 1, 0, 1, "-", "?", "unknown"))
 
 
 def test_marker_is_named_however_common_it_is():
@@ -193,6 +199,8 @@ def test_refusal_names_the_file_and_the_cause(message):
     [
         ("Sales,\nx,n\n1,1\n", "skipped 1 line(s) above the header"),
         ("x,n\n1,1\n,\n2,1\n", "skipped 1 empty row(s)"),
+        ("x,n\n,\n1,1\n2,1\n,\n", "skipped 2 empty row(s)"),
+        ("x\n1\n\n2\n", "skipped 1 empty row(s)"),
         (column("male", "Male"), "'Male', 'male' count as different"),
         (column("a", "b"), "read as categories: 'x'"),
         (column("1,5", "2"), "decimal commas"),
