@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sklearn import get_config
+from sklearn import config_context, get_config
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -31,13 +31,19 @@ def open_route(estimator: Any) -> list[str]:
                 "Call set_fit_request(sample_weight=True) on them."
             )
         return ["sample_weight"]
-    # A model such as RidgeCV asks for its own scorer, which is no sign that the user asked.
-    others = [estimator]
-    if _consumes(model, "sample_weight"):
-        parts = estimator.get_params().values()
-        others = [part for part in parts if part is not model and hasattr(part, "transform")]
-    asked = any(_consumes(part, "sample_weight") for part in others)
-    return [_ALIAS, "sample_weight"] if asked else [_ALIAS]
+    return [_ALIAS, "sample_weight"] if _user_asked(estimator, model) else [_ALIAS]
+
+
+def _user_asked(estimator: Any, model: Any) -> bool:
+    """Tell whether the user requested weights for some part other than the final model."""
+    # From scikit-learn 1.10, every scaler and scorer asks by itself unless this is off.
+    automatic = get_config().keys() & {"enable_metadata_auto_requests"}
+    with config_context(**dict.fromkeys(automatic, False)):
+        others = [estimator]
+        if _consumes(model, "sample_weight"):  # as RidgeCV does, for its own scorer
+            parts = estimator.get_params().values()
+            others = [part for part in parts if part is not model and hasattr(part, "transform")]
+        return any(_consumes(part, "sample_weight") for part in others)
 
 
 def _final_model(estimator: Any) -> tuple[str, Any]:

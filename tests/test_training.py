@@ -115,7 +115,7 @@ def test_weights_reach_the_members_of_a_vote(kliep):
 
 def test_with_routing_an_ensembles_members_must_ask(kliep):
     with config_context(enable_metadata_routing=True):
-        ridge = Ridge(30)
+        ridge = Ridge(30).set_fit_request(sample_weight=None)
         model = ImportanceWeighted(make_pipeline(VotingRegressor([("a", ridge)])), kliep)
         with pytest.raises(ValueError, match="members that ask"):
             model.fit(X, Y)
