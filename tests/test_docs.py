@@ -51,3 +51,4 @@ def test_the_manual_builds_without_a_warning(tmp_path):
     command = [sys.executable, "-m", "sphinx", "-q", "-W", "--keep-going", DOCS, tmp_path]
     build = subprocess.run(command, capture_output=True, text=True)
     assert build.returncode == 0, build.stderr
+    assert "<strong>weights_</strong>" in (tmp_path / "api.html").read_text(encoding="utf-8")
