@@ -63,10 +63,11 @@ def state_program(train_rows: Sample, test_rows: Sample, settings: Settings, bar
 
     pool = _center_pool(given and coded(given, schema), space, test.seen, settings.rng)
     counts = list(dict.fromkeys(min(count, len(pool.points)) for count in counts))
-    sigmas = settings.sigmas or _automatic_widths(shift, train.seen, test.seen, test_points, pool)
-    penalties = np.zeros(len(sigmas))
-    if shift and shift.axis.terms:
-        penalties = _axis_penalties(train.seen, test.seen, pool)
+    if shift:
+        sigmas, penalties = _axis_widths(shift, train.seen, test.seen, pool)
+    else:
+        sigmas = settings.sigmas or _distance_widths(test_points, pool)
+        penalties = np.zeros(len(sigmas))
     grid = Grid(sigmas, penalties, counts, pool, train.seen, test.seen, train_points, test_points)
     validation = cross_validate(grid, settings, bar)
 
@@ -95,28 +96,26 @@ def _center_pool(
     return axis_pool(test, points) if isinstance(space, Axis) else sampled_pool(test, points, rng)
 
 
-def _automatic_widths(
-    shift: Shift | None, train: Observations, test: Observations, points: Floats, pool: CenterPool
-) -> list[float]:
-    if shift is None:
-        distances = cdist(pool.points[:100], points[:: 1 + len(points) // 1000])
-        distances = distances[(distances > 0) & (distances < np.inf)]
-        return (
-            [f * float(np.median(distances)) for f in _DISTANCE_WIDTHS] if distances.size else [1.0]
-        )
+def _distance_widths(points: Floats, pool: CenterPool) -> list[float]:
+    distances = cdist(pool.points[:100], points[:: 1 + len(points) // 1000])
+    distances = distances[(distances > 0) & (distances < np.inf)]
+    return [f * float(np.median(distances)) for f in _DISTANCE_WIDTHS] if distances.size else [1.0]
+
+
+def _axis_widths(
+    shift: Shift, train: Observations, test: Observations, pool: CenterPool
+) -> tuple[list[float], Floats]:
+    """Return the widths to try on an axis, and the penalty of each."""
     if not shift.axis.terms:
-        return [1.0]  # on a constant axis, every width gives equal weights
+        return [1.0], np.zeros(1)  # on a constant axis, every width gives equal weights
     positions = np.concatenate([shift.held_out_train, shift.held_out_test])
     spread = np.sqrt(np.cov(positions, aweights=np.concatenate([train.share, test.share]), ddof=0))
     # The axis is in nats: a stronger shift has more spread, but also a steeper ratio.
-    return [factor * float(np.sqrt(spread)) for factor in _AXIS_WIDTHS]
-
-
-def _axis_penalties(train: Observations, test: Observations, pool: CenterPool) -> Floats:
-    """Scores this close differ by chance, so a width must earn its distance from the usual best."""
+    sigmas = [factor * float(np.sqrt(spread)) for factor in _AXIS_WIDTHS]
+    # Scores this close differ by chance, so a width must earn its distance from the usual best.
     penalties = _AXIS_PENALTIES * (1 / train.size + 1 / test.size)
     # On few positions even narrow kernels have little to overfit, so only ties need breaking.
-    return penalties if len(np.unique(pool.points)) > _FEW_POSITIONS else penalties / 20
+    return sigmas, penalties if len(np.unique(pool.points)) > _FEW_POSITIONS else penalties / 20
 
 
 def _placed(sample: Sample, space: Axis | ColumnSpace) -> Sample:
