@@ -98,7 +98,6 @@ def _read_cells(path: Path, separator: str | None, encoding: str) -> tuple[pa.Ta
     with TemporaryDirectory() as folder:
         copy = Path(folder, "table.csv")
         copy.write_text(text, encoding="utf-8", newline="")
-        blank_lines = len(re.findall(r"\n(?=\n)", text.strip()))
         del text
         try:
             width, separator, skip = _sniff(copy, separator)
@@ -107,8 +106,9 @@ def _read_cells(path: Path, separator: str | None, encoding: str) -> tuple[pa.Ta
                 skip = ?, null_padding = true, nullstr = chr(1), parallel = false)""",
                 params=[str(copy), {f"c{i}": "VARCHAR" for i in range(width)}, separator, skip],
             )
-            if width == 1 and blank_lines:  # DuckDB drops them, but here they may be values
-                note(f"{path}: skipped {blank_lines} empty row(s); write NA for a missing value.")
+            # DuckDB drops blank lines, but in a lone column they may be values.
+            if width == 1 and (blank := copy.read_text("utf-8").strip().split("\n").count("")):
+                note(f"{path}: skipped {blank} empty row(s); write NA for a missing value.")
             return cells.to_arrow_table(), separator, skip
         except duckdb.InvalidInputException as error:
             # The rest of DuckDB's message is about options that this command does not have.
