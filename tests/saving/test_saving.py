@@ -6,7 +6,6 @@ import pickle
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -22,7 +21,6 @@ from samples import customer_samples, customers, overlap_aside, shifted
 
 TRAIN, TEST = customer_samples()
 NEW = customers(50, 2).assign(plan="unheard of")
-VERSION_1 = Path(__file__).parent / "saved" / "version-1"
 
 
 @pytest.fixture
@@ -68,17 +66,6 @@ def test_a_loaded_model_is_the_same_model(tmp_path, settings):
     np.testing.assert_equal(vars(loaded.solution_), vars(model.solution_))
     np.testing.assert_equal(loaded.weights_, model.weights_.to_numpy())
     assert clone(loaded).fit(TRAIN, TEST).weights_.to_numpy() == pytest.approx(loaded.weights_)
-
-
-@pytest.mark.parametrize("name", ["automatic", "textbook"])
-def test_files_of_version_1_open(name):
-    model = load(VERSION_1 / f"{name}.npz")
-    rows = pd.read_csv(VERSION_1 / "rows.csv", parse_dates=["joined"])
-    weights = model.predict(rows[model.feature_names_in_])
-    assert weights.to_numpy() == pytest.approx(rows[name].to_numpy(), rel=1e-9)
-    assert model.report().verdict == "usable"
-    assert model.solution_.certified
-    assert model.weights_.mean() == pytest.approx(1)
 
 
 def test_loading_needs_no_solver(tmp_path):

@@ -1,0 +1,85 @@
+"""Every file that a release saved still gives what that release gave.
+
+Beside each model in tests/saved/version-*/ lies a JSON file with rows and what the release made of
+them. Neither is ever rewritten. Later releases may add attributes, arguments and report fields.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from kliep_cvx import load
+
+SAVED = Path(__file__).parents[1] / "saved"
+FILES = sorted(SAVED.glob("version-*/*.npz"))
+DTYPES = {"number": float, "date": "datetime64[us]", "text": object}
+HUGE = 1e250  # beyond it, a value only shows where a release stopped an overflow
+
+
+@pytest.fixture(params=FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def saved(request):
+    return request.param, json.loads(request.param.with_suffix(".json").read_text())
+
+
+def rows_of(expected):
+    table = pd.DataFrame(
+        {c["name"]: pd.Series(c["cells"], dtype=DTYPES[c["kind"]]) for c in expected["columns"]}
+    )
+    return table if expected["named"] else table.to_numpy()
+
+
+def assert_holds(found, expected, where):
+    """Assert that ``found`` has all that is in ``expected``; mappings and objects may have more."""
+    if isinstance(expected, dict):
+        for key, member in expected.items():
+            value = found[key] if isinstance(found, dict) else getattr(found, key)
+            assert_holds(value, member, f"{where}.{key}")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), where
+        for index, (value, member) in enumerate(zip(found, expected, strict=True)):
+            assert_holds(value, member, f"{where}[{index}]")
+    elif isinstance(expected, float):
+        found, expected = (min(max(value, -HUGE), HUGE) for value in (found, expected))
+        assert found == pytest.approx(expected, rel=1e-7, abs=1e-12, nan_ok=True), where
+    elif isinstance(found, np.datetime64):
+        assert found == np.datetime64(expected), where
+    else:
+        assert found == expected, where
+
+
+def assert_is_whole(model, expected):
+    assert type(model).__name__ == expected["estimator"]
+    rows = rows_of(expected)
+    assert_holds(np.asarray(model.predict_log(rows)), expected["predict_log"], "predict_log")
+    assert_holds(np.asarray(model.predict(rows)), expected["predict"], "predict")
+    assert_holds(model, expected["attributes"], "model")
+    assert_holds(model.get_params(deep=False), expected["params"], "params")
+    assert_holds(model.report().to_dict(), expected["report"], "report")
+    assert expected["report"]["verdict"] in repr(model.report())
+    assert hasattr(model, "feature_names_in_") == expected["named"]
+    weights = model.weights_
+    if weights is not None:
+        weights = {"count": len(weights), "sum": weights.sum(), "first": weights[:10]}
+    assert_holds(weights, expected["weights"], "weights_")
+
+
+def test_a_released_file_opens_whole(saved):
+    path, expected = saved
+    assert_is_whole(load(path), expected)
+
+
+def test_a_released_file_can_be_saved_again(saved, tmp_path):
+    path, expected = saved
+    load(path).save(tmp_path / "again.npz")
+    assert_is_whole(load(tmp_path / "again.npz"), expected)
+
+
+@pytest.mark.parametrize("name", ["automatic", "textbook"])
+def test_rows_read_from_a_csv_file(name):
+    model = load(SAVED / "version-1" / f"{name}.npz")
+    rows = pd.read_csv(SAVED / "version-1" / "rows.csv", parse_dates=["joined"])
+    weights = model.predict(rows[model.feature_names_in_])
+    assert weights.to_numpy() == pytest.approx(rows[name].to_numpy(), rel=1e-9)
