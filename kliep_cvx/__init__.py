@@ -4,10 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ._estimator import KLIEP, load
     from ._report.result import ColumnBalance, Report
-    from ._scoring import make_weighted_scorer
-    from ._training import ImportanceWeighted
+    from ._sklearn.kliep import KLIEP
+    from ._sklearn.loading import load
+    from ._sklearn.scoring import make_weighted_scorer
+    from ._sklearn.training import ImportanceWeighted
     from ._warnings import ConvergenceWarning, OverlapWarning
 
 __version__ = "0.1.0"
@@ -23,14 +24,14 @@ __all__ = [
 ]
 
 _HOMES = {
-    "KLIEP": "_estimator",
+    "KLIEP": "_sklearn.kliep",
     "ColumnBalance": "_report.result",
     "ConvergenceWarning": "_warnings",
-    "ImportanceWeighted": "_training",
+    "ImportanceWeighted": "_sklearn.training",
     "OverlapWarning": "_warnings",
     "Report": "_report.result",
-    "load": "_estimator",
-    "make_weighted_scorer": "_scoring",
+    "load": "_sklearn.loading",
+    "make_weighted_scorer": "_sklearn.scoring",
 }
 
 

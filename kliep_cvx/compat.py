@@ -11,8 +11,9 @@ from sklearn.exceptions import NotFittedError
 
 from kliep_solvers import Solver, get_solver
 
-from ._estimator import KLIEP
-from ._ratio import Ratio
+from ._models.interface import weights_of
+from ._models.kernel.model import KernelRatio
+from ._sklearn.kliep import KLIEP
 from ._types import Floats
 
 __all__ = ["DensityRatioEstimator"]
@@ -139,8 +140,8 @@ class DensityRatioEstimator:
         if not 0 < sigma < np.inf:
             raise ValueError(f"sigma must be a positive number, got {sigma!r}.")
 
-        def weights(ratio: Ratio, coded: Floats) -> Floats:
-            return replace(ratio, basis=replace(ratio.basis, sigma=sigma)).weights(coded)
+        def weights(ratio: KernelRatio, coded: Floats) -> Floats:
+            return weights_of(replace(ratio, basis=replace(ratio.basis, sigma=sigma)), coded)
 
         return np.asarray(model._evaluate(X, weights, "weight"))
 

@@ -16,11 +16,11 @@ from kliep_solvers import (
     solve,
 )
 
-from ._data.sample import open_sample
-from ._estimator import KLIEP
-from ._fit import progress_bar
-from ._program import state_program
-from ._settings import check_settings
+from ._data.opening import open_rows
+from ._models.kernel.fit import tune
+from ._models.kernel.settings import check_settings
+from ._progress import Progress
+from ._sklearn.kliep import KLIEP, learn_features
 
 __all__ = [
     "Comparison",
@@ -59,9 +59,11 @@ def make_problem(
         For :func:`solve`, :func:`compare` or :meth:`Problem.to_cvxpy`.
     """
     checked = check_settings(KLIEP(sigma, n_centers, **settings).get_params(deep=False))
-    train, test = open_sample(X_train, "X_train"), open_sample(X_test, "X_test")
-    with progress_bar(checked.verbose, steps=1) as bar:
-        return state_program(train, test, checked, bar).problem
+    train, test = open_rows(X_train, "X_train"), open_rows(X_test, "X_test")
+    with Progress(checked.verbose, steps=1) as progress:
+        samples, _, features = learn_features(train, test, checked)
+        progress.step()
+        return tune(samples, features, checked, progress).problem
 
 
 def compare(

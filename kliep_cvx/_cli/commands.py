@@ -61,7 +61,7 @@ def apply(args: Namespace) -> None:
                 f"{args.model} was fitted on an array, so it has no column names to look for in "
                 f"{args.data}. Fit it on a table, or with `kliep weights --save`."
             )
-        rows, kept = read_new_rows(args, model._fitted.schema)
+        rows, kept = read_new_rows(args, model._result.schema)
         write_weights(model.predict(rows), kept, output, _suffix(args.output))
 
 

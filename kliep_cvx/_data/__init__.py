@@ -1,1 +1,1 @@
-"""From the user's tables to rows of numbers, in memory or on Dask."""
+"""Step 1, prepare: tables become streams of coded rows, with a draw to search on."""

@@ -6,14 +6,15 @@ text among its column's levels. NaN is a missing value of any kind.
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
 
 import numpy as np
-from sklearn.preprocessing import OrdinalEncoder
 
 from .._types import Floats
 from .columns import Table, Values, is_numeric, read_columns
 
-MAX_LEVELS = 100
+SPREAD_LEVELS = 100  # the most levels of a column that get a dimension each
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,12 @@ class Column:
             )
         if self.kind != "text":
             return values.array
-        encoder = OrdinalEncoder(
-            categories=[[*self.levels, None]],
-            handle_unknown="use_encoded_value",
-            unknown_value=-1,
-        ).set_output(transform="default")
-        codes = encoder.fit([[None]]).transform(values.array[:, None])[:, 0]
-        other = len(self.levels)
-        return np.select([codes == other, codes == -1], [np.nan, other], codes)
+        codes = map(self._codes.get, values.array.tolist(), repeat(len(self.levels)))
+        return np.fromiter(codes, float, len(values.array))
+
+    @cached_property
+    def _codes(self) -> dict[str | None, float]:
+        return {None: np.nan} | {level: code for code, level in enumerate(self.levels)}
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class Schema:
     @property
     def width(self) -> int:
         """The number of columns once text is spread over one column for each level."""
-        return sum(1 + len(column.levels) for column in self.columns)
+        return sum(1 + min(len(column.levels), SPREAD_LEVELS) for column in self.columns)
 
     def positions(self, names: tuple[str, ...] | None, count: int, role: str) -> list[int]:
         """Return where each column is in another table: by name if both have names."""
@@ -144,9 +143,8 @@ def _learn_column(name: str, train: tuple[Values, ...], test: tuple[Values, ...]
             f"{next(iter(counts))!r}. Leave it out if it is an id or free text; convert it if it "
             "holds numbers or dates."
         )
-    commonest = sorted(counts, key=lambda text: (-counts[text], text))[:MAX_LEVELS]
-    novel = _novel_share(in_train, in_test) if len(counts) > MAX_LEVELS else 0.0
-    return Column(name, kind, tuple(sorted(commonest)), novel)
+    novel = _novel_share(in_train, in_test) if len(counts) > SPREAD_LEVELS else 0.0
+    return Column(name, kind, tuple(sorted(counts)), novel)
 
 
 def _novel_share(train: Counter[str], test: Counter[str]) -> float:

@@ -1,14 +1,14 @@
 """One pass over a sample that counts each column's values in fine bins."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._data.pair import Side
+from .._data.prepare import Sample
 from .._data.schema import Column, Schema
+from .._data.stream import RowStream
 from .._types import Floats
 
 _FINE_BINS = 1000
@@ -48,14 +48,16 @@ class Tally:
         )
 
 
-def choose_bins(schema: Schema, train: Side, test: Side) -> list[Bins]:
+def choose_bins(schema: Schema, train: Sample, test: Sample) -> list[Bins]:
     """Put edges at the observations' values, or at quantiles if there are very many."""
-    rows = np.vstack([side.seen.rows.take(side.seen.origin, axis=0) for side in (train, test)])
+    rows = np.vstack([side.draw.rows.take(side.draw.origin, axis=0) for side in (train, test)])
     return list(map(_bins, schema.columns, rows.T))
 
 
-def tally(side: Side, bins: list[Bins], weigh: Callable[[Floats], Floats] | None) -> Tally:
-    return side.sample.reduce(partial(_tally_chunk, bins, weigh), Tally.__add__)
+def tally(side: Sample, bins: list[Bins], weights: RowStream | None) -> Tally:
+    if weights is None:
+        return side.rows.reduce(partial(_tally_chunk, bins), Tally.__add__)
+    return side.rows.reduce_beside(weights, partial(_tally_chunk, bins), Tally.__add__)
 
 
 def _bins(column: Column, cells: Floats) -> Bins:
@@ -88,13 +90,13 @@ def _count(cells: Floats, shares: Floats, edges: Floats) -> Floats:
 
 
 def _tally_chunk(
-    bins: list[Bins], weigh: Callable[[Floats], Floats] | None, coded: Floats, share: Floats
+    bins: list[Bins], coded: Floats, share: Floats, weights: Floats | None = None
 ) -> Tally:
     shares = share[None]
     weight_counts: Any = np.zeros(0)
     squares, largest = np.zeros(2), np.zeros(2)
-    if weigh is not None:
-        weights = np.where(share > 0, weigh(coded), 0)
+    if weights is not None:
+        weights = np.where(share > 0, weights, 0)
         shares = np.array([share, share * weights])
         position = np.searchsorted(WEIGHT_EDGES[1:-1], weights)
         weight_counts = np.bincount(position, share, len(WEIGHT_EDGES) - 1)

@@ -1,13 +1,11 @@
 """Gather the report's figures and decide on a verdict. The thresholds are in docs/report.md."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from kliep_solvers import Solution
-
-from .._program import Program
-from .._search.axis import Shift
+from .._data.prepare import Samples
+from .._data.stream import RowStream
+from .._features.shift import Shift
+from .._models.interface import Certificate
 from .._types import Floats
 from .balance import column_balance
 from .result import ColumnBalance, Histogram, Report
@@ -20,23 +18,21 @@ _POOR_EFFECTIVE_ROWS = 20
 _NAMED_CAUSES = 5
 
 
-def make_report(
-    program: Program, shift: Shift, solution: Solution, weigh: Callable[[Floats], Floats]
-) -> Report:
-    """Pass once over both samples. ``weigh`` gives the weights of coded training rows."""
-    train, test, sigmas = program.train, program.test, program.validation.sigma
-    bins = choose_bins(program.schema, train, test)
-    before, target = tally(train, bins, weigh), tally(test, bins, None)
+def diagnose(samples: Samples, shift: Shift, weights: RowStream, solution: Certificate) -> Report:
+    """Pass once over both samples. A model with a kernel width adds that to the result."""
+    train, test = samples.train, samples.test
+    bins = choose_bins(samples.schema, train, test)
+    before, target = tally(train, bins, weights), tally(test, bins, None)
     # The largest ratio that training rows can be trusted to make up for.
     reach = max(20, train.size / 50)
     moments = np.concatenate([before.moments, target.moments]).swapaxes(0, 1)
     columns = tuple(
         column_balance(column, edges, np.vstack(counts), sums, reach)
         for column, edges, sums, *counts in zip(
-            program.schema.columns, bins, moments, before.counts, target.counts, strict=True
+            samples.schema.columns, bins, moments, before.counts, target.counts, strict=True
         )
     )
-    on_axis = _unmatched_on_axis(shift, train.seen.share * reach, test.seen.share)
+    on_axis = _unmatched_on_axis(shift, train.draw.share * reach, test.draw.share)
     in_a_column = max(column.unmatched_share for column in columns)
     unmatched = max(on_axis, in_a_column)
     noise = 5 / min(train.size, test.size)  # rows of one sample fall outside the other by chance
@@ -44,8 +40,8 @@ def make_report(
     effective_size = effective_share * train.size
 
     column_limit = min(0.9, _POOR_IN_A_COLUMN + 2 * noise)
-    novel = max(column.novel_share for column in program.schema.columns)
-    shifted = bool(shift.axis.terms) or novel > column_limit
+    novel = max(column.novel_share for column in samples.schema.columns)
+    shifted = bool(shift.map.terms) or novel > column_limit
     uncovered = shifted and (
         in_a_column > column_limit or on_axis > min(0.9, _POOR_ON_AXIS + 2 * noise)
     )
@@ -53,24 +49,22 @@ def make_report(
     poor = uncovered or (shifted and piled_up)
     causes = _own_causes(columns, min(0.9, max(0.02 + noise, unmatched / 4))) if shifted else ()
     if poor and not causes:
-        causes = _joint_causes(program, shift)
+        causes = _joint_causes(samples, shift)
     verdict = "poor overlap" if poor else "usable" if shifted else "no shift"
     return Report(
         verdict=verdict,
         advice=_advice(verdict, uncovered, unmatched, causes, effective_size, effective_share),
-        n_train=train.sample.n_rows,
-        n_test=test.sample.n_rows,
+        n_train=train.rows.n_rows,
+        n_test=test.rows.n_rows,
         effective_sample_size=effective_size,
         effective_share=effective_share,
         largest_weight=float(before.largest[0]),
         largest_weight_share=float(before.largest[1]),
-        kl_divergence=max(0.0, float(test.seen.share @ shift.held_out_test)),
+        kl_divergence=max(0.0, float(test.draw.share @ shift.held_out_test)),
         gap=solution.gap,
         certified=solution.certified,
-        sigma=program.basis.sigma,
-        sigma_at_edge=bool(
-            np.ptp(sigmas) > 0 and program.basis.sigma in (min(sigmas), max(sigmas))
-        ),
+        sigma=np.nan,
+        sigma_at_edge=False,
         unmatched_share=unmatched,
         unmatched_columns=causes,
         columns=columns,
@@ -80,7 +74,7 @@ def make_report(
 
 def _unmatched_on_axis(shift: Shift, train_reach: Floats, test_share: Floats) -> float:
     """Return the largest excess of test rows over what training rows reach, in an upper tail."""
-    if not shift.axis.terms:
+    if not shift.map.terms:
         return 0.0
     positions = np.concatenate([shift.held_out_train, shift.held_out_test])
     order = np.argsort(-positions)
@@ -93,11 +87,11 @@ def _own_causes(columns: tuple[ColumnBalance, ...], threshold: float) -> tuple[s
     return tuple(column.name for column in ranked if column.unmatched_share >= threshold)
 
 
-def _joint_causes(program: Program, shift: Shift) -> tuple[str, ...]:
+def _joint_causes(samples: Samples, shift: Shift) -> tuple[str, ...]:
     """Name the columns that weigh most on the axis, when none separates the samples alone."""
-    influence = shift.axis.influence(np.vstack([program.train.seen.rows, program.test.seen.rows]))
+    influence = shift.influence
     leading = np.argsort(-influence, kind="stable")[: np.sum(influence >= influence.max() / 2)]
-    return tuple(program.schema.names[index] for index in leading)
+    return tuple(samples.schema.names[index] for index in leading)
 
 
 def _advice(

@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import __version__
 from .._atomic import atomic_write
-from .._fit import Fitted
+from .._result import FitResult
 from .._types import Floats
 from .codec import Arrays, decode, encode
 from .params import read_params, write_params
@@ -29,7 +29,7 @@ class _Refusal(ValueError):
 
 
 def write_model(
-    path: str | os.PathLike[str], params: dict[str, Any], fitted: Fitted, weights: Any
+    path: str | os.PathLike[str], params: dict[str, Any], fitted: FitResult, weights: Any
 ) -> None:
     arrays: Arrays = {} if weights is None else {"weights": np.asarray(weights)}
     header = {
@@ -62,7 +62,7 @@ def read_model(path: str | os.PathLike[str], build: Callable[..., T]) -> T:
             ) from error
 
 
-def _read(file: IO[bytes]) -> tuple[dict[str, Any], Fitted, Floats | None]:
+def _read(file: IO[bytes]) -> tuple[dict[str, Any], FitResult, Floats | None]:
     with zipfile.ZipFile(file) as archive:
         sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
         _check_sizes(sizes)
@@ -77,7 +77,7 @@ def _read(file: IO[bytes]) -> tuple[dict[str, Any], Fitted, Floats | None]:
                 "release reads. Upgrade kliep_cvx."
             )
         arrays = {name.removesuffix(".npy"): _read_array(archive, name) for name in sizes}
-    fitted = decode(header["model"], Fitted, arrays)
+    fitted = decode(header["model"], FitResult, arrays)
     if not np.isfinite(fitted.ratio.log_weights(fitted.centers[:1])).all():
         raise ValueError("its weights are not finite")
     return read_params(header["params"], fitted), fitted, arrays.get("weights")

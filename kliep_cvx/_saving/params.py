@@ -8,7 +8,7 @@ import numpy as np
 
 from kliep_solvers import get_solver
 
-from .._fit import Fitted
+from .._result import FitResult
 
 
 def write_params(params: dict[str, Any]) -> dict[str, Any]:
@@ -23,7 +23,7 @@ def write_params(params: dict[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps(plain, default=_plain), parse_constant=str)
 
 
-def read_params(plain: dict[str, Any], fitted: Fitted) -> dict[str, Any]:
+def read_params(plain: dict[str, Any], fitted: FitResult) -> dict[str, Any]:
     return plain | {"centers": _as_given(fitted) if plain["centers"] else None}
 
 
@@ -33,7 +33,7 @@ def _plain(value: Any) -> Any:
     return list(value) if np.iterable(value) else repr(value)
 
 
-def _as_given(fitted: Fitted) -> np.ndarray:
+def _as_given(fitted: FitResult) -> np.ndarray:
     """Turn the coded centres back into rows that a refit can read."""
     if all(column.kind == "number" for column in fitted.schema.columns):
         return fitted.centers

@@ -1,0 +1,1 @@
+"""Learn the axis along which two samples differ."""

@@ -1,0 +1,86 @@
+"""The terms that an axis is a sum of. Arrays here have one column for each row of data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import ndtr
+
+from .._types import Floats, Indices
+from .variables import Variable
+
+_LOWEST_EXPONENT = -30  # a bump this low adds nothing, and lower ones give slow denormal numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Polynomial:
+    """Products of variables. Each row of ``monomials`` lists the factors of one feature."""
+
+    monomials: Indices
+
+    def features(self, forms: Floats) -> Floats:
+        result = forms[self.monomials[:, 0]]
+        for factors in self.monomials.T[1:]:
+            result *= forms[factors]
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class Bumps:
+    """A Gaussian bump at each anchor.
+
+    Each row of data is scaled to length 1, so that the prior is as wide in the tails as inside.
+    """
+
+    anchors: Floats  # a row for each bump, and a column for each variable
+    width: float
+
+    def features(self, forms: Floats) -> Floats:
+        exponent = cdist(self.anchors, forms.T, "sqeuclidean")
+        exponent -= exponent.min(axis=0)
+        exponent /= -2 * self.width**2
+        heights = np.exp(np.maximum(exponent, _LOWEST_EXPONENT, out=exponent), out=exponent)
+        heights /= np.sqrt(np.einsum("kn,kn->n", heights, heights))
+        return heights
+
+
+@dataclass(frozen=True, eq=False)
+class Ramps:
+    """A rise from 0 to 1 between each pair of neighbouring knots, which are ranks from 0 to 1."""
+
+    knots: Floats
+
+    def features(self, forms: Floats) -> Floats:
+        rise = (ndtr(forms[0]) - self.knots[:-1, None]) / np.diff(self.knots)[:, None]
+        return np.clip(rise, 0, 1, out=rise)
+
+
+Shape = Polynomial | Bumps | Ramps
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothTerm:
+    """A weighted sum of a shape's features over some variables."""
+
+    label: str
+    variables: tuple[Variable, ...]
+    shape: Shape
+    coefficients: Floats
+
+    @property
+    def columns(self) -> list[int]:
+        return list(dict.fromkeys(variable.column for variable in self.variables))
+
+    def value(self, coded: Floats) -> Floats:
+        return self.coefficients @ self.shape.features(self._forms(coded))
+
+    def changes(self, coded: Floats, other: Floats) -> Floats:
+        """Return, for each of ``columns``, the change in value if it were as in other rows."""
+        forms, borrowed = self._forms(coded), self._forms(other)
+        owner = np.array([variable.column for variable in self.variables])[:, None]
+        mixed = (np.where(owner == column, borrowed, forms) for column in self.columns)
+        after = np.array([self.coefficients @ self.shape.features(swapped) for swapped in mixed])
+        return after - self.coefficients @ self.shape.features(forms)
+
+    def _forms(self, coded: Floats) -> Floats:
+        return np.array([variable.form(coded) for variable in self.variables])

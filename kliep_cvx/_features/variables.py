@@ -1,0 +1,40 @@
+"""Variables: functions of one coded column, on a scale that ignores its units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._types import Floats
+
+
+@dataclass(frozen=True)
+class Indicator:
+    """Whether a column has one value, or with a NaN ``value``, is missing."""
+
+    column: int
+    value: float
+    share: float
+    opposite: float | None = None  # in a column of two values, the other; any third maps to 0
+
+    def form(self, coded: Floats) -> Floats:
+        cells = coded[:, self.column]
+        holds = np.isnan(cells) if np.isnan(self.value) else cells == self.value
+        scores = 2 * (holds - self.share)  # as wide as a z-score when the share is a half
+        return scores if self.opposite is None else scores * (holds | (cells == self.opposite))
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """A number or a date, mapped through straight lines between knots. Missing maps to 0."""
+
+    column: int
+    knots: Floats
+    scores: Floats
+
+    def form(self, coded: Floats) -> Floats:
+        scores = np.interp(coded[:, self.column], self.knots, self.scores)
+        scores[np.isnan(scores)] = 0
+        return scores
+
+
+Variable = Indicator | Score

@@ -1,0 +1,1 @@
+"""Step 3, model: points become a convex program, and its solution a ratio."""

@@ -1,0 +1,94 @@
+"""Gaussian kernels in the log domain."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ..._types import Floats, Indices
+
+_BLOCK_CELLS = 100_000  # a block and its copies stay in the processor's cache
+_MIN_BLOCK_ROWS = 256  # with fewer, the calls cost more than the cache saves
+FAR = 1e140  # in kernel widths; beyond it, squares overflow
+_LARGEST_EXPANDED = 1e3  # rounding then moves a kernel by about 1e-13 of its value
+_LOG_FLOOR = -100.0  # lower exponents add nothing to a sum, and give slow denormal numbers
+
+
+@dataclass(frozen=True)
+class Basis:
+    """A kernel at each centre, and last, if ``constant``, the function 1."""
+
+    centers: Floats
+    sigma: float
+    constant: bool
+    log_height: Floats | None = None  # of each kernel, if not 0
+
+    def __len__(self) -> int:
+        return len(self.centers) + self.constant
+
+    def log_kernel(self, points: Floats) -> Floats:
+        """Return the log of each basis function (columns) at each point (rows)."""
+        result = np.empty((len(self), len(points)))
+        kernels = result[: len(self.centers)]
+        if len(kernels):
+            _log_gaussians(self.centers, points, self.sigma, out=kernels)
+        if self.log_height is not None:
+            kernels += self.log_height[:, None]
+        result[len(self.centers) :] = 0
+        return result.T
+
+    def only(self, columns: Indices) -> "Basis":
+        """Return the basis functions at sorted positions."""
+        kernels = columns[columns < len(self.centers)]
+        height = None if self.log_height is None else self.log_height[kernels]
+        return Basis(self.centers[kernels], self.sigma, len(kernels) < len(columns), height)
+
+    def log_ratio(self, log_alpha: Floats, points: Floats) -> Floats:
+        """Return the log of the weighted sum of the basis functions at each point."""
+        used = np.flatnonzero(log_alpha > -np.inf)
+        basis = self.only(used)
+        pieces = []
+        for block in blocks(len(points), len(used)):
+            terms = basis.log_kernel(points[block])
+            terms += log_alpha[used]
+            pieces.append(log_sum(terms.T, np.ones(len(used))))
+        return np.concatenate(pieces)
+
+
+def _log_gaussians(centers: Floats, points: Floats, sigma: float, out: Floats) -> None:
+    """Expand the squares into one matrix product where that loses no digits that matter."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        left, right = (_with_squares(rows, centers[0], sigma) for rows in (centers, points))
+        if -left[-1].min() - right[-1].min() < _LARGEST_EXPANDED:
+            left[[-1, -2]] = left[[-2, -1]]
+            np.matmul(left.T, right, out=out)
+        else:
+            in_widths = (np.clip(rows / sigma, -FAR, FAR) for rows in (centers, points))
+            cdist(*in_widths, "sqeuclidean", out=out)
+            out *= -0.5
+
+
+def _with_squares(rows: Floats, origin: Floats, sigma: float) -> Floats:
+    """Return a column for each row: its offset in widths, 1, and minus half the squared offset."""
+    result = np.ones((len(origin) + 2, len(rows)))
+    offset = np.subtract(rows.T, origin[:, None], out=result[:-2])
+    offset /= sigma
+    result[-1] = np.einsum("kn,kn->n", offset, offset) / -2
+    return result
+
+
+def log_sum(log_terms: Floats, weight: Floats) -> Floats:
+    """Return ``log(weight @ exp(log_terms))``, overwriting ``log_terms``."""
+    if not weight.all():
+        if not weight.any():
+            return np.full(log_terms.shape[1], -np.inf)
+        log_terms, weight = log_terms[weight > 0], weight[weight > 0]
+    top = log_terms.max(axis=0)
+    log_terms -= top
+    terms = np.exp(np.maximum(log_terms, _LOG_FLOOR, out=log_terms), out=log_terms)
+    return top + np.log(weight @ terms)
+
+
+def blocks(n_rows: int, n_columns: int) -> list[slice]:
+    size = max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // n_columns)
+    return [slice(start, start + size) for start in range(0, n_rows, size)]

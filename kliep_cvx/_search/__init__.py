@@ -1,1 +1,0 @@
-"""The automatic search: the one axis along which the two samples differ."""

@@ -1,0 +1,205 @@
+"""The KLIEP estimator."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from kliep_solvers import Solver, check_size
+
+from .._data.opening import open_rows
+from .._data.prepare import Samples, prepare
+from .._data.seeds import RandomState
+from .._data.stream import RowStream
+from .._features.columns import ColumnFeatures
+from .._features.interface import Features
+from .._features.search.find import find_shift
+from .._features.shift import Shift
+from .._models.interface import finite_exp
+from .._models.kernel.fit import fit_kernels
+from .._models.kernel.model import KernelModel
+from .._models.kernel.settings import Settings, check_settings
+from .._progress import Progress
+from .._report.verdict import diagnose
+from .._result import FitResult
+from .._types import Floats
+from .weighter import Weighter
+
+
+class KLIEP(Weighter):
+    """Weigh training rows by the ratio of the test density to the training density.
+
+    The ratio is a sum of Gaussian kernels that maximises the mean log weight of the test rows,
+    with a mean training weight of 1. ``sigma="auto"`` hands all tuning to the library. A number,
+    or a list for likelihood cross validation (LCV), gives the textbook program in the data's own
+    units.
+
+    Parameters
+    ----------
+    sigma : "auto", float or list of float, default "auto"
+        The kernel width. "auto" learns the axis along which the samples differ, places the
+        kernels on it, and adds smoothing and a constant basis function.
+    n_centers : int, float or list, default 100
+        How many distinct test rows carry a kernel: a count, a fraction of the test rows, or a
+        list of either for LCV. At most 5,000.
+    centers : array or data frame, optional
+        Centres to use in place of sampled ones, with the columns of ``X_train``.
+    solver : str, Solver or callable, default "auto"
+        A name from :func:`kliep_cvx.solvers.available_solvers` in any letter case, or a solver.
+        "auto" is "newton".
+    solver_options : dict, optional
+        Options for the solver, such as ``max_iter``.
+    tol : float, default 1e-6
+        The duality gap at or below which the answer is certified.
+    cv : int or scikit-learn splitter, default 5
+        A number of shuffled folds, or a splitter, which is applied to each sample.
+    holdout : {"both", "test"}, default "both"
+        Whose rows LCV holds out. "test" is the paper's LCV, which favours too narrow kernels.
+    cv_solver : str, Solver or callable, default "auto"
+        The solver for the folds. "auto" is ``solver``, or "newton" if ``sigma`` is automatic.
+    standardize : "auto" or bool, default "auto"
+        With a given ``sigma``, whether to divide each column by its training standard deviation;
+        "auto" does not. With an automatic one, False keeps the raw columns and learns no axis.
+    smoothing : "auto" or float, default "auto"
+        How many rows to add to each kernel's training mass. "auto" is 1 if ``sigma`` is
+        automatic, and otherwise 0.
+    max_weight : float, optional
+        A cap of at least 1 on the training weights, as a constraint of the program. It adds the
+        constant basis function.
+    random_state : int, NumPy generator or None, default 0
+        Seeds the choice of centres, folds and subsamples.
+    n_jobs : int, optional
+        How many processes fit the folds; -1 is one for each core.
+    verbose : bool, default False
+        Whether to show a progress bar on standard error.
+
+    Attributes
+    ----------
+    weights_ : array of shape (n_train,)
+        The training weights, with mean 1. A Series for pandas input, and lazy for Dask input.
+    sigma_ : float
+        The kernel width that was used.
+    scale_ : ndarray of shape (n_features,)
+        The divisor of each column. On a learned axis, the typical change in the column that
+        moves a row by 1; infinite for a column that is ignored.
+    centers_ : ndarray of shape (n_centers, n_features)
+        The centres, with dates as days since 1970 and text as the position of its level.
+    alpha_, log_alpha_ : ndarray of shape (n_centers,)
+        Each kernel's coefficient, and its logarithm, which cannot overflow.
+    constant_ : float
+        The coefficient of the constant basis function; 0 if there is none.
+    solution_ : Solution
+        The final solve, with its ``objective``, ``gap`` and whether it is ``certified``.
+    cv_results_ : dict of arrays
+        A row for each candidate, ready for a DataFrame, ranked by ``mean_score - penalty``. A
+        lone candidate's score is NaN.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of str
+        The columns' names, if ``X_train`` had any.
+    column_kinds_ : dict
+        For each column's name, whether it was read as "number", "date" or "text".
+    """
+
+    def __init__(
+        self,
+        sigma: Literal["auto"] | float | Sequence[float] | Floats = "auto",
+        n_centers: float | Sequence[float] = 100,
+        *,
+        centers: Any = None,
+        solver: str | Solver | Callable[..., Any] = "auto",
+        solver_options: dict[str, Any] | None = None,
+        tol: float = 1e-6,
+        cv: Any = 5,
+        holdout: Literal["both", "test"] = "both",
+        cv_solver: str | Solver | Callable[..., Any] = "auto",
+        standardize: Literal["auto"] | bool = "auto",
+        smoothing: Literal["auto"] | float = "auto",
+        max_weight: float | None = None,
+        random_state: RandomState = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.sigma = sigma
+        self.n_centers = n_centers
+        self.centers = centers
+        self.solver = solver
+        self.solver_options = solver_options
+        self.tol = tol
+        self.cv = cv
+        self.holdout = holdout
+        self.cv_solver = cv_solver
+        self.standardize = standardize
+        self.smoothing = smoothing
+        self.max_weight = max_weight
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(
+        self, X_train: Any, X_test: Any, *, train_weight: Any = None, test_weight: Any = None
+    ) -> Self:
+        """Estimate the density ratio.
+
+        Parameters
+        ----------
+        X_train : array or data frame of shape (n_train, n_features)
+            The rows to weigh: NumPy, pandas, Polars, PyArrow or Dask. A 1-D array is one column.
+        X_test : array or data frame of shape (n_test, n_features)
+            Rows of the population that they should stand for. Frames are matched by column name.
+        train_weight, test_weight : array, optional
+            Survey weights or counts, matched by position. ``weights_`` then has a weighted mean
+            of 1, and a model is trained with ``train_weight * weights_``.
+
+        Returns
+        -------
+        KLIEP
+            This estimator.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If a solve is not certified.
+        OverlapWarning
+            If the verdict of :meth:`report` is "poor overlap".
+        """
+        settings = check_settings(vars(self))
+        train = open_rows(X_train, "X_train", train_weight)
+        test = open_rows(X_test, "X_test", test_weight)
+        with Progress(settings.verbose, steps=3) as progress:
+            samples, shift, features = learn_features(train, test, settings)
+            progress.step()
+            solved = fit_kernels(samples, features, settings, progress)
+            progress.step()
+            model = solved.model
+            report = diagnose(samples, shift, solved.weights, model.solution)
+            progress.step()
+        report = replace(report, sigma=model.ratio.basis.sigma, sigma_at_edge=model.sigma_at_edge)
+        return self._conclude(samples, solved, report)
+
+    def _adopt(self, result: FitResult[KernelModel], weights: Any) -> Self:
+        model = result.model
+        basis, log_alpha = model.ratio.basis, model.ratio.log_alpha
+        self.sigma_ = basis.sigma
+        self.scale_ = model.scale
+        self.centers_ = model.centers
+        self.log_alpha_ = log_alpha[: len(model.centers)] + (
+            0 if basis.log_height is None else basis.log_height
+        )
+        self.alpha_ = finite_exp(self.log_alpha_)
+        self.constant_ = float(np.exp(log_alpha[-1])) if basis.constant else 0.0
+        self.cv_results_ = model.cv_results
+        return super()._adopt(result, weights)
+
+
+def learn_features(
+    train: RowStream, test: RowStream, settings: Settings
+) -> tuple[Samples, Shift, Features]:
+    """Take the first two steps of a fit. The report needs the shift with any features."""
+    n_centers = max(settings.center_counts(test.n_rows))
+    check_size(settings.final.solver, test.n_rows, n_centers)
+    samples = prepare(train, test, settings.seeds, n_centers)
+    shift = find_shift(samples, quick=not settings.learns_axis)
+    features = shift if settings.learns_axis else ColumnFeatures(samples, settings.standardize)
+    return samples, shift, features

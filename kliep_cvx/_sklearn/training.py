@@ -1,0 +1,201 @@
+"""A meta-estimator that trains a model with importance weights."""
+
+import warnings
+from collections.abc import Callable
+from copy import copy, deepcopy
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from .._data.opening import open_rows
+from .._data.row_weights import checked_weight
+from .._types import Floats
+from .borrowed import capped_weights, is_fitted, unwrap
+from .kliep import KLIEP
+from .routing import open_route
+from .weighter import Weighter
+
+
+def _estimator_has(method: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
+
+
+class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
+    """Train a regressor or a classifier for the test population.
+
+    Parameters
+    ----------
+    estimator : scikit-learn estimator
+        A model whose ``fit`` takes ``sample_weight``, or a Pipeline or search that ends in one.
+    weighter : KLIEP, optional
+        An unfitted one, by default ``KLIEP()``, is fitted to ``X`` and ``X_test``. A fitted one,
+        plain or frozen, is used as it is, and stays fitted when this estimator is cloned.
+    flatten : float, default 1.0
+        The power, from 0 to 1, to which the weights are raised. 0 ignores the shift, and 1
+        corrects all of it at the price of the most variance.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The trained clone of ``estimator``.
+    weighter_ : KLIEP
+        The fitted weighter.
+    sample_weight_ : ndarray of shape (n_train,)
+        What the model was trained with: ``sample_weight * weights ** flatten``.
+    classes_, n_features_in_, feature_names_in_
+        Those of ``estimator_``, where it has them.
+    """
+
+    __metadata_request__fit: ClassVar = {"X_test": True}
+    _is_clone = False
+
+    def __init__(self, estimator: Any, weighter: Any = None, *, flatten: float = 1.0) -> None:
+        self.estimator = estimator
+        self.weighter = weighter
+        self.flatten = flatten
+
+    def fit(self, X: Any, y: Any, *, X_test: Any = None, sample_weight: Any = None) -> Self:
+        """Weigh the rows and train a clone of the estimator.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_train, n_features)
+            The training rows.
+        y : array of shape (n_train,) or (n_train, n_outputs)
+            Their targets.
+        X_test : array or data frame of shape (n_test, n_features), optional
+            Rows of the test population. Needed if, and only if, the weighter is not fitted.
+        sample_weight : array of shape (n_train,), optional
+            Survey weights or counts. They multiply the importance weights, and an unfitted
+            weighter gets them as ``train_weight``.
+
+        Returns
+        -------
+        ImportanceWeighted
+            This estimator.
+
+        Warns
+        -----
+        UserWarning
+            If cross validation may have split ``X_test`` along with ``X``.
+        """
+        flatten: Any = self.flatten
+        if isinstance(flatten, bool) or not isinstance(flatten, Real) or not 0 <= self.flatten <= 1:
+            raise ValueError(f"flatten must be a number from 0 to 1, got {flatten!r}.")
+        estimator = clone(self.estimator)
+        arguments = open_route(estimator)
+        n_rows = open_rows(X, "X").n_rows
+        own = None if sample_weight is None else checked_weight("sample", n_rows, sample_weight)
+        weighter = self._fitted_weighter(X, X_test, own, n_rows)
+        weights = capped_weights(weighter, X) ** float(flatten)
+        if own is not None:
+            weights *= own
+        estimator.fit(X, y, **dict.fromkeys(arguments, weights))
+        self.estimator_, self.weighter_, self.sample_weight_ = estimator, weighter, weights
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Return the trained estimator's predictions."""
+        return self._trained().predict(X)
+
+    @available_if(_estimator_has("predict_proba"))
+    def predict_proba(self, X: Any) -> Any:
+        """Return the trained estimator's class probabilities."""
+        return self._trained().predict_proba(X)
+
+    @available_if(_estimator_has("predict_log_proba"))
+    def predict_log_proba(self, X: Any) -> Any:
+        """Return the logarithms of the trained estimator's class probabilities."""
+        return self._trained().predict_log_proba(X)
+
+    @available_if(_estimator_has("decision_function"))
+    def decision_function(self, X: Any) -> Any:
+        """Return the trained estimator's decision values."""
+        return self._trained().decision_function(X)
+
+    @available_if(_estimator_has("score"))
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the trained estimator's own score, with no importance weights.
+
+        To score held-out training rows, use :func:`make_weighted_scorer`.
+        """
+        given = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return float(self._trained().score(X, y, **given))
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The trained classifier's labels."""
+        return self._trained().classes_
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns in ``X``."""
+        return self._trained().n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of the columns in ``X``, if it had any."""
+        return self._trained().feature_names_in_
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those of a fitted weighter are refused, since it is never refitted."""
+        weighter = params.get("weighter", self.weighter)
+        for key, value in params.items():
+            owner, _, name = key.partition("__")
+            if owner != "weighter" or not name:
+                continue
+            if weighter is None or (
+                is_fitted(weighter) and value is not weighter.get_params().get(name)
+            ):
+                raise ValueError(
+                    f"{key} can be set only on an unfitted weighter. "
+                    "Use weighter=KLIEP() and pass X_test to fit."
+                )
+        return super().set_params(**params)
+
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        twin._is_clone = True
+        if is_fitted(self.weighter):
+            twin.weighter = self.weighter
+        return twin
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), deepcopy(get_tags(self.estimator))
+        tags.estimator_type, tags.target_tags = inner.estimator_type, inner.target_tags
+        tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
+        tags.input_tags.allow_nan = inner.input_tags.allow_nan
+        return tags
+
+    def _trained(self) -> Any:
+        check_is_fitted(self, "estimator_")
+        return self.estimator_
+
+    def _fitted_weighter(self, X: Any, X_test: Any, own: Floats | None, n_rows: int) -> Weighter:
+        weighter = KLIEP() if self.weighter is None else unwrap(self.weighter)
+        if is_fitted(weighter):
+            if X_test is not None:
+                raise ValueError(
+                    "The weighter is already fitted, so X_test would be ignored. "
+                    "Leave X_test out, or pass an unfitted KLIEP."
+                )
+            return copy(weighter)  # so that refitting the user's object leaves ours alone
+        if X_test is None:
+            raise ValueError(
+                "Pass X_test to fit, or a fitted KLIEP as the weighter. "
+                "In a parameter grid, wrap each fitted KLIEP in FrozenEstimator."
+            )
+        # A split X_test looks like any other, but cross validation always fits clones.
+        if self._is_clone and open_rows(X_test, "X_test").n_rows == n_rows:
+            warnings.warn(
+                f"X and X_test both have {n_rows} rows. Cross validation splits any argument as "
+                "long as X, so this fit may have only a part of X_test. Pass a fitted KLIEP as "
+                "the weighter, or leave one row out of X_test.",
+                stacklevel=3,
+            )
+        return clone(weighter).fit(X, X_test, train_weight=own)
