@@ -113,12 +113,13 @@ def test_a_first_missing_value_at_predict(settings):
     assert model.predict(pd.DataFrame([dict.fromkeys(TRAIN)])).between(1e-3, 10).all()
 
 
-def test_rare_levels_are_pooled():
+@overlap_aside
+def test_rare_levels_share_a_dimension_at_a_given_sigma():
     rng = np.random.default_rng(0)
     train, test = (pd.DataFrame({"shop": rng.integers(0, 300, 3000).astype(str)}) for _ in "ab")
-    model = KLIEP().fit(train, test)
-    assert model.centers_.max() <= 100
-    assert model.report().verdict == "no shift"
+    assert KLIEP().fit(train, test).report().verdict == "no shift"
+    model, rarest = KLIEP(1.0).fit(train, test), pd.concat([train, test]).shop.value_counts()[150:]
+    assert model.predict(pd.DataFrame({"shop": [*rarest.index, "new"]})).nunique() == 1
 
 
 @overlap_aside

@@ -30,9 +30,12 @@ def test_the_objective_never_falls_as_the_cap_rises(seed, caps):
     assert low <= high + 1e-6
 
 
-@pytest.mark.parametrize("sigma", ["auto", 1.5])
-def test_a_slack_cap_changes_nothing(sigma):
-    free, slack = (KLIEP(sigma, max_weight=cap).fit(TRAIN, TEST) for cap in (None, 1000))
+@pytest.mark.parametrize("standardize", [True, False])
+def test_a_slack_cap_changes_nothing(standardize):
+    """With a given sigma it would add the constant basis function, which "auto" has anyway."""
+    free, slack = (
+        KLIEP(standardize=standardize, max_weight=cap).fit(TRAIN, TEST) for cap in (None, 1000)
+    )
     assert weight_error(slack.weights_, free.weights_) < 1e-3
 
 
