@@ -1,9 +1,10 @@
 """The KLIEP program, solvers for it, and the certificate that checks their answers."""
 
 from ._compare import Comparison, ComparisonRow, compare
-from ._cvxpy_model import CvxpyModel
 from ._errors import ConvergenceWarning, SolverError
-from ._problem import Problem
+from ._log_domain import LOG_CEILING, LOG_FLOOR
+from ._programs.cvxpy_model import CvxpyModel
+from ._programs.mixture.problem import Problem
 from ._registry import available_solvers, check_size, get_solver, register_solver
 from ._rows import KernelRows
 from ._solution import Solution
@@ -11,6 +12,8 @@ from ._solve import solve
 from ._solver import Solver
 
 __all__ = [
+    "LOG_CEILING",
+    "LOG_FLOOR",
     "Comparison",
     "ComparisonRow",
     "ConvergenceWarning",

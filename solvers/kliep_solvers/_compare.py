@@ -3,16 +3,12 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
-from functools import partial
-from operator import add
 from typing import Any
 
-import numpy as np
-
-from ._problem import Problem, load_rows
-from ._registry import SolverLike, available_solvers, get_solver
-from ._rows import Floats
-from ._scaling import relative_kernel
+from ._built_in import REFERENCES
+from ._programs import program_of
+from ._programs.program import AnyProblem
+from ._registry import SolverLike, available_solvers, get_solver, takes
 from ._solution import Solution
 from ._solve import check_tol, solve
 
@@ -77,7 +73,7 @@ class Comparison:
 
 
 def compare(
-    problem: Problem, solvers: Iterable[SolverLike] | None = None, *, tol: float = 1e-6
+    problem: AnyProblem, solvers: Iterable[SolverLike] | None = None, *, tol: float = 1e-6
 ) -> Comparison:
     """Solve one problem with several solvers. One solver's failure is a row, not an exception.
 
@@ -93,15 +89,16 @@ def compare(
     Returns
     -------
     Comparison
-        With distances from ``projected-gradient``, or from ``newton`` under a cap.
+        With distances from the reference solver, or from the default where that cannot be used.
     """
     check_tol(tol)
+    program = program_of(problem)
     if solvers is None:
-        solvers = available_solvers()
+        solvers = available_solvers(program.name)
     elif isinstance(solvers, str):
         solvers = [solvers]
-    reference = get_solver("projected-gradient" if problem.max_weight is None else "newton")
-    # This also scales the matrix, which would otherwise count against the first solver.
+    reference = next(solver for solver in REFERENCES if takes(solver, problem))
+    # This also fills the problem's caches, which would otherwise count against the first solver.
     baseline = _attempt(problem, reference, tol)
     rows = []
     for solver in solvers:
@@ -115,7 +112,7 @@ def compare(
                 result.certified,
                 result.violation,
                 result.seconds,
-                _distance(problem, result.x, baseline.x)
+                program.distance(problem, result.x, baseline.x)
                 if isinstance(baseline, Solution)
                 else math.nan,
             )
@@ -123,7 +120,7 @@ def compare(
     return Comparison(tuple(rows), reference.name)
 
 
-def _attempt(problem: Problem, solver: SolverLike, tol: float) -> Solution | ComparisonRow:
+def _attempt(problem: AnyProblem, solver: SolverLike, tol: float) -> Solution | ComparisonRow:
     name = str(solver)
     try:
         solver = get_solver(solver)
@@ -131,19 +128,3 @@ def _attempt(problem: Problem, solver: SolverLike, tol: float) -> Solution | Com
         return solve(problem, solver, tol=tol, warn=False)
     except Exception as error:
         return ComparisonRow(name, error=" ".join(f"{type(error).__name__}: {error}".split()))
-
-
-def _distance(problem: Problem, x: Floats, other: Floats) -> float:
-    """Return the total variation distance between two points' training weights."""
-    kernel = problem.train_log_kernel
-    if kernel is None:
-        return math.nan
-    moved = np.exp(problem._log_mixture(x)) - np.exp(problem._log_mixture(other))
-    measure = partial(_moved_weight, problem.log_mass, moved)
-    if isinstance(kernel, np.ndarray):
-        return measure(*load_rows(kernel, problem.train_weight))
-    return kernel.reduce(measure, add)
-
-
-def _moved_weight(log_mass: Floats, moved: Floats, log_kernel: Floats, share: Floats) -> float:
-    return float(share @ np.abs(relative_kernel(log_kernel, log_mass) @ moved)) / 2

@@ -1,6 +1,7 @@
 """A kernel matrix that is visited block by block, because it may never fit in memory."""
 
 from collections.abc import Callable
+from operator import add
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -33,3 +34,25 @@ class KernelRows(Protocol):
 
     def sample(self) -> tuple[Floats, Floats]:
         """Return the log kernel and shares (sum 1) of a few thousand rows that stand for all."""
+
+
+def load_rows(kernel: Floats | KernelRows, weight: Floats | None) -> tuple[Floats, Floats]:
+    """Return the whole matrix and the shares of the rows with a positive share."""
+    return positive_rows(*load_all_rows(kernel, weight))
+
+
+def load_all_rows(kernel: Floats | KernelRows, weight: Floats | None) -> tuple[Floats, Floats]:
+    """Return the whole matrix and the share of every row."""
+    if isinstance(kernel, np.ndarray):
+        return kernel, np.full(len(kernel), 1 / len(kernel)) if weight is None else weight
+    blocks, shares = zip(*kernel.reduce(_keep_block, add), strict=True)
+    return np.concatenate(blocks), np.concatenate(shares)
+
+
+def positive_rows(block: Floats, share: Floats) -> tuple[Floats, Floats]:
+    """Leave out the rows whose share is 0."""
+    return (block, share) if share.all() else (block[share > 0], share[share > 0])
+
+
+def _keep_block(block: Floats, share: Floats) -> list[tuple[Floats, Floats]]:
+    return [(block.copy(), share.copy())]

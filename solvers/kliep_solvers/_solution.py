@@ -1,8 +1,10 @@
 """The certified result of a solve."""
 
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 
 from ._rows import Floats
+
+USUAL_REMEDY = "Use solver='auto', or raise tol or the solver's iteration limit."
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,8 @@ class Solution:
         The solver's name.
     status : str
         The backend's own last word. Nothing relies on it.
+    remedy : str
+        The solver's part of :attr:`advice`. It is not a field, and so is not saved.
     """
 
     x: Floats = field(repr=False)
@@ -43,18 +47,18 @@ class Solution:
     seconds: float
     solver: str
     status: str
+    remedy: InitVar[str] = USUAL_REMEDY
+
+    def __post_init__(self, remedy: str) -> None:
+        object.__setattr__(self, "remedy", remedy)
 
     @property
     def advice(self) -> str:
         """Why the answer is not certified and what to do; empty if it is certified."""
         if self.certified:
             return ""
-        remedy = {
-            "newton": "Raise tol or the option max_iter, or use a wider kernel.",
-            "original": "The paper's fixed step stops short; use solver='auto' for the optimum.",
-        }.get(self.solver, "Use solver='auto', or raise tol or the solver's iteration limit.")
         return (
             f"Solver {self.solver!r} stopped with a duality gap of {self.gap:.3g}, above the "
             f"tolerance (status: {self.status}). The weights are valid, but their objective may "
-            f"be that far below the optimum. {remedy}"
+            f"be that far below the optimum. {self.remedy}"  # type: ignore[attr-defined]
         )

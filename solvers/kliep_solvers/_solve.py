@@ -1,4 +1,4 @@
-"""Run any solver, then repair and certify its answer."""
+"""Run any solver, then have the program repair and certify its answer."""
 
 import math
 import time
@@ -8,20 +8,15 @@ from importlib import import_module
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
-from ._cap import constraints_of
 from ._errors import ConvergenceWarning, SolverError
-from ._passes import evaluate
-from ._problem import Problem
-from ._registry import SolverLike, check_size, get_solver
-from ._rows import Floats
+from ._programs import program_of
+from ._programs.program import AnyProblem, UnusablePointError
+from ._registry import SolverLike, check_size, solver_for
 from ._solution import Solution
-from ._solver import Answer
 
 
 def solve(
-    problem: Problem,
+    problem: AnyProblem,
     solver: SolverLike = "auto",
     *,
     tol: float = 1e-6,
@@ -56,38 +51,27 @@ def solve(
         If the solver gives no usable point.
     """
     check_tol(tol)
-    solver = get_solver(solver, capped=problem.max_weight is not None)
-    check_size(solver, *problem.shape)
+    program, solver = program_of(problem), solver_for(problem, solver)
+    check_size(solver, *problem.shape, program=program.name)
+    method = solver._on(program.name)
     if options is not None:
-        solver._check_options(options)
-
-    if solver.name in {"ECOS", "CLARABEL", "SCS", "OSQP"}:  # an import is not solve time
-        import_module("osqp" if solver.name == "OSQP" else "cvxpy")
+        method._check_options(options)
+    for package in method.requires:  # an import is not solve time
+        import_module(package)
 
     began = time.perf_counter()
-    if problem._only_constant:
-        x = np.append(np.zeros(problem.shape[1] - 1), 1)
-        answer = Answer(x, status="a cap of 1 leaves only the constant")
-        objective, gap, violation = evaluate(problem, x)[0], 0.0, 0.0
-    else:
-        answer = solver._run(problem, tol, options or {})
-        cap = answer.cap or constraints_of(problem)
-        x, violation = _onto_simplex(answer.x, problem.shape[1], solver.name)
-        cap.scan(x)
-        x, violation = cap.repair(x), max(violation, cap.excess(x))
-        objective, gradient = evaluate(problem, x)
-        gap = max(cap.gap(gradient, tol), 0.0) if np.isfinite(gradient).all() else math.inf
+    answer = program.forced_answer(problem) or method._run(problem, tol, options or {})
+    try:
+        certificate = program.certify(problem, answer, tol)
+    except UnusablePointError as error:
+        raise SolverError(f"Solver {solver.name!r} {error}") from None
     solution = Solution(
-        x=x,
-        log_alpha=problem._log_alpha(x),
-        objective=objective,
-        gap=gap,
-        certified=bool(gap <= tol),
-        violation=violation,
+        **certificate._asdict(),
         iterations=answer.iterations,
         seconds=time.perf_counter() - began,
         solver=solver.name,
         status=answer.status,
+        remedy=method.remedy,
     )
     if warn and not solution.certified:
         warnings.warn(solution.advice, ConvergenceWarning, stacklevel=2)
@@ -98,25 +82,3 @@ def check_tol(tol: float) -> None:
     """Raise a ValueError unless ``tol`` is a positive number."""
     if not (isinstance(tol, Real) and 0 < tol < math.inf):
         raise ValueError(f"tol must be a positive number, got {tol!r}.")
-
-
-def _onto_simplex(point: Any, n_basis: int, name: str) -> tuple[Floats, float]:
-    """Return the point clipped and rescaled onto the simplex, and how far off it was."""
-    try:
-        x = np.asarray(point, dtype=float)
-    except (TypeError, ValueError):
-        x = np.empty(())
-    if x.shape != (n_basis,):
-        raise SolverError(
-            f"Solver {name!r} must return an array of {n_basis} numbers, one for each basis "
-            f"function; it returned {type(point).__name__} of shape {x.shape}."
-        )
-    if not (np.isfinite(x).all() and x.max() > 0):
-        raise SolverError(
-            f"Solver {name!r} returned a point with NaN, infinity or no positive entry. "
-            "Use solver='auto' or a wider kernel."
-        )
-    violation = float(max(abs(x.sum() - 1), -x.min()))
-    x = np.maximum(x, 0)
-    # Dividing by a sum that is 1 but for rounding would make the solver's last pass stale.
-    return (x if violation < 1e-14 else x / x.sum()), violation

@@ -1,24 +1,15 @@
-"""What a solver is: a named function of a problem, with its capabilities."""
+"""What a solver is: a name, a function for each program that it takes, and its limits."""
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
-from ._cap import NoCap
-from ._problem import Problem
-from ._rows import Floats
-
-
-class Answer(NamedTuple):
-    """A built-in solver's point, before repair and without a certificate."""
-
-    x: Floats
-    iterations: int = 0
-    status: str = "returned"
-    cap: NoCap | None = None  # the training rows it met, which the certificate starts from
+from ._programs import MIXTURE
+from ._programs.program import Answer, AnyProblem
+from ._solution import USUAL_REMEDY
 
 
 @dataclass(frozen=True)
@@ -29,24 +20,55 @@ class Solver:
     ----------
     name : str
         Reported in solutions and messages.
-    function : callable
+    function : callable or None
         ``function(problem, **options)`` returns a point on the simplex. It also gets ``tol``
-        if it has a parameter of that name.
+        if it has a parameter of that name. It is only ever handed a :class:`Problem`; None
+        declares a solver for ``other_programs`` alone.
     takes_cap : bool, default False
         Whether the function respects ``problem.max_weight``.
     max_rows, max_columns, max_entries : int or None
         The most test rows, basis functions, and their product; None for no limit.
+    other_programs : mapping, optional
+        From the name of each further program that it takes to the function for it. To give that
+        function other limits or another remedy than this solver's, wrap it in a ``Solver``.
+    remedy : str, optional
+        What to tell the user when its answer is not certified.
+    requires : tuple of str, optional
+        Packages without which it is not installed. They are imported before a solve is timed.
     """
 
     name: str
-    function: Callable[..., Any] = field(repr=False)
+    function: Any = field(repr=False)
     _: KW_ONLY
     takes_cap: bool = False
     max_rows: int | None = field(default=None, repr=False)
     max_columns: int | None = field(default=None, repr=False)
-    max_entries: int | None = field(default=100_000_000, repr=False)
+    max_entries: int | None = field(default=100_000_000, repr=False)  # 800 MB if held whole
+    other_programs: Mapping[str, "Solver | Callable[..., Any]"] = field(
+        default_factory=dict, repr=False, hash=False
+    )
+    remedy: str = field(default=USUAL_REMEDY, repr=False)
+    requires: tuple[str, ...] = field(default=(), repr=False)
 
-    def _run(self, problem: Problem, tol: float, options: Mapping[str, Any]) -> Answer:
+    @property
+    def programs(self) -> tuple[str, ...]:
+        """The names of the programs that it takes; ``"mixture"`` is that of :class:`Problem`."""
+        own = () if self.function is None else (MIXTURE.name,)
+        return (*own, *self.other_programs)
+
+    def _on(self, program: str) -> "Solver":
+        """Return a solver whose own function and limits are those for one of its programs."""
+        if program == MIXTURE.name:
+            return self
+        method = self.other_programs[program]
+        if isinstance(method, Solver):
+            return replace(method, name=self.name, requires=(*self.requires, *method.requires))
+        return replace(self, function=method)
+
+    def _takes(self, program: str, capped: bool) -> bool:
+        return program in self.programs and (not capped or self._on(program).takes_cap)
+
+    def _run(self, problem: AnyProblem, tol: float, options: Mapping[str, Any]) -> Answer:
         keywords = {"tol": tol, **options} if "tol" in self._keywords[0] else options
         result = self.function(problem, **keywords)
         return result if isinstance(result, Answer) else Answer(result)

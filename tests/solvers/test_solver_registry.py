@@ -11,7 +11,6 @@ from solver_problems import axis_problem
 from kliep_solvers import (
     Problem,
     Solver,
-    _registry,
     available_solvers,
     check_size,
     get_solver,
@@ -25,11 +24,6 @@ PROBLEM = Problem(np.log([[1, 0.1], [0.1, 1]]), np.zeros(2))
 
 def uniform(problem):
     return np.full(problem.shape[1], 1 / problem.shape[1])
-
-
-@pytest.fixture(autouse=True)
-def _forget_registrations(monkeypatch):
-    monkeypatch.setattr(_registry, "_registered", {})
 
 
 @pytest.fixture

@@ -5,7 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ._rows import Floats, Indices
+from ..._rows import Floats, Indices
+
+_VANISHED = 1e-100  # an entry is zeroed here, before it becomes a slow denormal number
+_START_COLUMNS = 20  # a first Hessian this small costs less than a gradient on all columns
+_LEFT_OUT = 0.1  # a row that keeps less of its value would hold up Newton's method
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Likelihood:
         x = np.full(self.matrix.shape[1], 1 / self.matrix.shape[1])
         for _ in range(steps):
             x = x * self.gradient(x, self.matrix @ x)
-            x[x < 1e-100] = 0  # before it becomes denormal
+            x[x < _VANISHED] = 0
         return x
 
     def cover(self, x: Floats) -> Floats:
@@ -48,13 +52,13 @@ class Likelihood:
         """Return a point with few columns in use that neglects no row."""
         if guess is not None:
             return self.cover(guess)
-        return self.thin(self.em(2), 20)
+        return self.thin(self.em(2), _START_COLUMNS)
 
     def thin(self, x: Floats, count: int) -> Floats:
         """Keep ``count`` entries, the largest, and the best column of each row they leave out."""
         thinned = x.copy()
         thinned[np.argsort(x)[:-count]] = 0
-        return self._lift(thinned, self.matrix @ thinned < 0.1 * (self.matrix @ x))
+        return self._lift(thinned, self.matrix @ thinned < _LEFT_OUT * (self.matrix @ x))
 
     def _lift(self, x: Floats, rows: NDArray[np.bool_]) -> Floats:
         if not rows.any():

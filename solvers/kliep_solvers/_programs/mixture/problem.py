@@ -3,14 +3,19 @@
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
 from operator import add
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._cvxpy_model import CvxpyModel
-from ._rows import Floats, KernelRows
-from ._scaling import drop_tiny, log_or_minus_inf, relative_kernel, scale_rows
+from ..._backends.cvxpy_backend import drop_tiny
+from ..._checks import checked_kernel, checked_shares
+from ..._log_domain import log_or_minus_inf
+from ..._rows import Floats, KernelRows, load_all_rows, load_rows
+from ..cvxpy_model import CvxpyModel
+from .scaling import relative_kernel, scale_rows
+
+_SAME_AS_ONE = 1e-12  # under a cap this near 1, rounding hides the difference between weights
+_MEAN_ROUNDING = 1e-9  # in the log of the constant's mean over any number of rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,13 +68,13 @@ class Problem:
         ):
             kernel, weight = getattr(self, name), getattr(self, weight_name)
             if kernel is not None or name == "log_kernel":
-                store(name, kernel := _checked_kernel(name, kernel, n_basis))
+                store(name, kernel := checked_kernel(name, kernel, n_basis))
             if weight is not None:
                 if not isinstance(kernel, np.ndarray):
                     raise ValueError(f"{weight_name} needs {name} to be an array.")
-                store(weight_name, _checked_weight(weight_name, weight, len(kernel)))
+                store(weight_name, checked_shares(weight_name, weight, len(kernel)))
         if self.start is not None:
-            store("start", _checked_weight("start", self.start, n_basis))
+            store("start", checked_shares("start", self.start, n_basis))
         if self.max_weight is not None:
             self._check_cap(self.max_weight)
             store("log_mass", np.append(self.log_mass[:-1], 0))  # without the rounding of a mean
@@ -108,8 +113,8 @@ class Problem:
         if self.train_log_kernel is None:
             raise ValueError("Training weights need a Problem with train_log_kernel.")
         # Backends leave tiny negative entries.
-        x = _checked_weight("x", np.maximum(np.asarray(x, dtype=float), 0), len(self.log_mass))
-        weigh = partial(_block_weights, self.log_mass, np.exp(self._log_mixture(x)))
+        x = checked_shares("x", np.maximum(np.asarray(x, dtype=float), 0), len(self.log_mass))
+        weigh = partial(_block_weights, self.log_mass, self._mixture(x))
         if isinstance(self.train_log_kernel, np.ndarray):
             return weigh(self.train_log_kernel)[0]
         return np.concatenate(self.train_log_kernel.reduce(weigh, add))
@@ -121,10 +126,10 @@ class Problem:
         x = cp.Variable(self.shape[1], nonneg=True, name="x")
         objective = cp.Maximize(self.share @ cp.log(drop_tiny(self.matrix) @ x) + self.offset)
         constraints = [cp.sum(x) == 1]
-        true_mass = np.exp(self.log_mass - self._log_b)
+        true_mass = np.exp(self._log_true_mass)
         weights, kernel, share = None, self.train_log_kernel, self.train_weight
         if kernel is not None:
-            kernel, share = _load_all_rows(kernel, share)
+            kernel, share = load_all_rows(kernel, share)
             basis = drop_tiny(relative_kernel(kernel, self.log_mass) * true_mass)
             weights = basis @ x
             if self.max_weight is not None:
@@ -136,12 +141,7 @@ class Problem:
     @property
     def _only_constant(self) -> bool:
         """Whether the cap is 1, as far as floating point can tell weights apart."""
-        return self.max_weight is not None and self.max_weight < 1 + 1e-12
-
-    @cached_property
-    def _last_pass(self) -> dict[bytes, tuple[float, Floats]]:
-        """The objective and gradient at the last point streamed, so that none is paid twice."""
-        return {}
+        return self.max_weight is not None and self.max_weight < 1 + _SAME_AS_ONE
 
     @cached_property
     def _log_b(self) -> Floats:
@@ -149,9 +149,17 @@ class Problem:
             return self.log_mass
         return np.logaddexp(self.log_mass, np.log(self.smoothing))
 
+    @cached_property
+    def _log_true_mass(self) -> Floats:
+        """The log of the mean training weight that one unit of each entry of ``x`` gives."""
+        return self.log_mass - self._log_b
+
+    def _mixture(self, x: Floats) -> Floats:
+        return np.exp(self._log_mixture(x))
+
     def _log_mixture(self, x: Floats) -> Floats:
         """Return the log of each basis function's part of the total training weight."""
-        log_part = log_or_minus_inf(x) + (self.log_mass - self._log_b)
+        log_part = log_or_minus_inf(x) + self._log_true_mass
         log_part -= log_part.max()
         return log_part - np.logaddexp.reduce(log_part)
 
@@ -178,51 +186,11 @@ class Problem:
             raise ValueError("max_weight needs train_log_kernel.")
         kernels = self.log_kernel, self.train_log_kernel
         last = [kernel[:, -1] for kernel in kernels if isinstance(kernel, np.ndarray)]
-        if abs(self.log_mass[-1]) > 1e-9 or any(column.any() for column in last):
+        if abs(self.log_mass[-1]) > _MEAN_ROUNDING or any(column.any() for column in last):
             raise ValueError("With max_weight, the last basis function must be the constant 1.")
-
-
-def load_rows(kernel: Floats | KernelRows, weight: Floats | None) -> tuple[Floats, Floats]:
-    """Return the whole log kernel and the shares of the rows with a positive share."""
-    kernel, share = _load_all_rows(kernel, weight)
-    return (kernel, share) if share.all() else (kernel[share > 0], share[share > 0])
-
-
-def _load_all_rows(kernel: Floats | KernelRows, weight: Floats | None) -> tuple[Floats, Floats]:
-    if isinstance(kernel, np.ndarray):
-        return kernel, np.full(len(kernel), 1 / len(kernel)) if weight is None else weight
-    blocks, shares = zip(*kernel.reduce(_keep_block, add), strict=True)
-    return np.concatenate(blocks), np.concatenate(shares)
-
-
-def _keep_block(log_kernel: Floats, share: Floats) -> list[tuple[Floats, Floats]]:
-    return [(log_kernel.copy(), share.copy())]
 
 
 def _block_weights(
     log_mass: Floats, mixture: Floats, log_kernel: Floats, share: Floats | None = None
 ) -> list[Floats]:
     return [relative_kernel(log_kernel, log_mass) @ mixture]
-
-
-def _checked_kernel(name: str, kernel: Any, n_basis: int) -> Floats | KernelRows:
-    if not hasattr(kernel, "reduce"):
-        kernel = np.asarray(kernel, dtype=float)
-    if len(kernel.shape) != 2 or 0 in kernel.shape or kernel.shape[1] != n_basis:
-        raise ValueError(
-            f"{name} must be a non-empty matrix with a column for each of the {n_basis} "
-            f"entries of log_mass, got shape {kernel.shape}."
-        )
-    return kernel
-
-
-def _checked_weight(name: str, values: ArrayLike, length: int) -> Floats:
-    """Return ``values`` scaled to sum to 1."""
-    weight = np.asarray(values, dtype=float)
-    if weight.shape != (length,):
-        raise ValueError(f"{name} must have shape ({length},), got {weight.shape}.")
-    largest = weight.max()
-    if not (weight.min() >= 0 and 0 < largest < np.inf):
-        raise ValueError(f"{name} must be finite, non-negative and not all zero.")
-    weight = weight / largest
-    return weight / weight.sum()

@@ -5,10 +5,10 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._errors import SolverError
-from ._problem import Problem
-from ._rows import Floats
-from ._solver import Answer
+from ..._errors import SolverError
+from ..._programs.mixture.problem import Problem
+from ..._programs.program import Answer
+from ..._rows import Floats
 
 
 def original(

@@ -5,22 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import logsumexp
-from solver_problems import gaussian_problem, hard_problem
+from solver_problems import gaussian_problem
+from solver_strategies import awkward_samples, counts_for, overlapping_samples
 
 from kliep_solvers import solve
 
 EXACT = ["newton", "OSQP", "ECOS", "CLARABEL"]
 ALL = [*EXACT, "SCS", "projected-gradient", "original"]
-seeds = st.integers(0, 2**32 - 1)
-
-
-@st.composite
-def samples(draw):
-    """Draw overlapping samples, on which even the paper's iteration stays finite."""
-    rng, width = np.random.default_rng(draw(seeds)), draw(st.integers(1, 4))
-    train = rng.normal(size=(draw(st.integers(5, 40)), width))
-    test = rng.normal(draw(st.floats(-1, 1)), size=(draw(st.integers(5, 40)), width))
-    return train, test, test[: draw(st.integers(1, 12))], draw(st.floats(0.7, 3))
 
 
 def run(problem, solver):
@@ -29,7 +20,7 @@ def run(problem, solver):
 
 
 @pytest.mark.parametrize("solver", ALL)
-@given(data=samples(), smoothing=st.sampled_from([0, 0.05]))
+@given(data=overlapping_samples(), smoothing=st.sampled_from([0, 0.05]))
 def test_the_answer_is_feasible_and_its_gap_is_a_bound(solver, data, smoothing):
     problem = gaussian_problem(*data, smoothing=smoothing)
     solution = run(problem, solver)
@@ -46,9 +37,9 @@ def test_the_answer_is_feasible_and_its_gap_is_a_bound(solver, data, smoothing):
     assert solve(problem, tol=1e-9).objective <= solution.objective + solution.gap + 1e-12
 
 
-@given(seed=seeds)
-def test_exact_solvers_agree_and_are_never_below_the_reference(seed):
-    problem = hard_problem(seed, max_rows=60)
+@given(data=awkward_samples(), constant=st.booleans())
+def test_exact_solvers_agree_and_are_never_below_the_reference(data, constant):
+    problem = gaussian_problem(*data, constant=constant)
     objectives = [solve(problem, solver).objective for solver in EXACT]
     rounding = 1e-14 * abs(objectives[0])
     assert np.ptp(objectives) <= 1e-6 + rounding
@@ -57,12 +48,16 @@ def test_exact_solvers_agree_and_are_never_below_the_reference(seed):
 
 @pytest.mark.parametrize("solver", ALL)
 @settings(max_examples=8)
-@given(data=samples(), seed=seeds, offset=st.floats(-1e3, 1e3), scale=st.floats(1e-3, 1e3))
-def test_row_order_translation_and_scale_change_nothing(solver, data, seed, offset, scale):
+@given(
+    data=overlapping_samples(),
+    more=st.data(),
+    offset=st.floats(-1e3, 1e3),
+    scale=st.floats(1e-3, 1e3),
+)
+def test_row_order_translation_and_scale_change_nothing(solver, data, more, offset, scale):
     train, test, centers, sigma = data
-    rng = np.random.default_rng(seed)
-    order = rng.permutation(len(train))
-    moved = [(rows + offset) * scale for rows in (train[order], rng.permutation(test), centers)]
+    order, test_order = (more.draw(st.permutations(range(len(rows)))) for rows in (train, test))
+    moved = [(rows + offset) * scale for rows in (train[order], test[test_order], centers)]
     before, after = gaussian_problem(*data), gaussian_problem(*moved, sigma * scale)
     first, second = run(before, solver), run(after, solver)
     assert second.objective == pytest.approx(first.objective, abs=1e-6)
@@ -71,11 +66,10 @@ def test_row_order_translation_and_scale_change_nothing(solver, data, seed, offs
 
 @pytest.mark.parametrize("solver", [*EXACT, "projected-gradient"])
 @settings(max_examples=5)
-@given(data=samples(), seed=seeds)
-def test_integer_weights_equal_repeated_rows(solver, data, seed):
+@given(data=overlapping_samples(), more=st.data())
+def test_integer_weights_equal_repeated_rows(solver, data, more):
     train, test, centers, sigma = data
-    rng = np.random.default_rng(seed)
-    train_count, test_count = (rng.permutation(len(rows)) % 3 for rows in (train, test))
+    train_count, test_count = more.draw(counts_for(train)), more.draw(counts_for(test))
     weighted = gaussian_problem(*data, train_weight=train_count, test_weight=test_count)
     repeated = gaussian_problem(
         train.repeat(train_count, axis=0), test.repeat(test_count, axis=0), centers, sigma

@@ -8,10 +8,15 @@ from functools import partial
 
 import numpy as np
 
-from ._cap import NoCap
-from ._likelihood import Likelihood
-from ._rows import Floats, Indices
-from ._solver import Answer
+from ..._programs.mixture.constraints import Constraints
+from ..._programs.mixture.likelihood import Likelihood
+from ..._programs.program import Answer
+from ..._rows import Floats, Indices
+
+_ROUNDING = 1e-14  # in a sum that should be 1
+_IDLE = 1e-18  # a step that promises less moves the gradient by under 1e-9
+_MAX_IDLE_STEPS = 5  # rounding sometimes frees a stuck point, so a few are allowed
+_NEW_COLUMNS = 20  # may enter at any step; more only in proportion, as a QP's cost is cubic
 
 # qp(hessian, slope, x, rows) minimises d @ hessian @ d / 2 - slope @ d subject to x + d >= 0
 # and rows @ (x + d) <= 0, and returns x + d.
@@ -19,45 +24,58 @@ QuadraticSolver = Callable[[Floats, Floats, Floats, Floats], Floats]
 
 
 def sqp(
-    model: Likelihood, x: Floats, cap: NoCap, qp: QuadraticSolver, tol: float, max_iter: int
+    model: Likelihood,
+    x: Floats,
+    constraints: Constraints,
+    qp: QuadraticSolver,
+    tol: float,
+    max_iter: int,
 ) -> Answer:
     """Improve ``x`` until its gap is within ``tol``, keeping it under the cap's known rows."""
-    x = cap.repair(x)
+    x = constraints.repair(x)
     idle_steps = 0
     for iteration in range(max_iter):
         x = model.rescale(x)
         fitted = model.matrix @ x
         gradient = model.gradient(x, fitted)
-        reduced = cap.reduced(gradient)
-        if reduced.max() - 1 <= tol and abs(x @ gradient - x.sum()) <= max(tol, 1e-14):
-            return Answer(x, iteration, "converged", cap)
-        if idle_steps == 5:
-            return Answer(x, iteration, "stalled", cap)
-        columns = _working_columns(x, reduced, cap)
+        reduced = constraints.reduced(gradient)
+        if reduced.max() - 1 <= tol and abs(x @ gradient - x.sum()) <= max(tol, _ROUNDING):
+            return Answer(x, iteration, "converged")
+        if idle_steps == _MAX_IDLE_STEPS:
+            return Answer(x, iteration, "stalled")
+        columns = _working_columns(x, reduced, constraints)
         hessian = model.hessian(columns, fitted)
-        step = cap.enforce(partial(_target, qp, hessian, gradient, x, columns, cap)) - x
+        step = (
+            constraints.enforce(partial(_target, qp, hessian, gradient, x, columns, constraints))
+            - x
+        )
         change = model.matrix @ step / fitted
         x = x + _step_length(change, model.share) * step
-        idle_steps += bool(step[columns] @ hessian @ step[columns] < 1e-18)
-    return Answer(model.rescale(x), max_iter, "iteration limit", cap)
+        idle_steps += bool(step[columns] @ hessian @ step[columns] < _IDLE)
+    return Answer(model.rescale(x), max_iter, "iteration limit")
 
 
-def _working_columns(x: Floats, reduced: Floats, cap: NoCap) -> Indices:
+def _working_columns(x: Floats, reduced: Floats, constraints: Constraints) -> Indices:
     """Return the columns in use and the most promising of the others."""
     working = x > 0
-    promising = cap.promising(reduced) & ~working
-    room = max(20, int(np.count_nonzero(working)) // 2)
+    promising = constraints.promising(reduced) & ~working
+    room = max(_NEW_COLUMNS, int(np.count_nonzero(working)) // 2)
     if np.count_nonzero(promising) > room:
         promising[np.argsort(np.where(promising, reduced, -np.inf))[:-room]] = False
-    working[-1] |= type(cap) is not NoCap  # the constant keeps every step feasible
+    working[-1] |= constraints.capped  # the constant keeps every step feasible
     return (working | promising).nonzero()[0]
 
 
 def _target(
-    qp: QuadraticSolver, hessian: Floats, gradient: Floats, x: Floats, columns: Indices, cap: NoCap
+    qp: QuadraticSolver,
+    hessian: Floats,
+    gradient: Floats,
+    x: Floats,
+    columns: Indices,
+    constraints: Constraints,
 ) -> Floats:
     """Minimise the quadratic model, in variables scaled to a curvature of at most 1."""
-    rows = cap.rows[:, columns]
+    rows = constraints.rows[:, columns]
     size = np.sqrt(np.maximum(hessian.diagonal(), 1))
     if len(rows):
         size = np.maximum(size, np.abs(rows).max(axis=0))

@@ -2,10 +2,16 @@
 
 import numpy as np
 
-from ._likelihood import Likelihood
-from ._problem import Problem
-from ._rows import Floats
-from ._solver import Answer
+from ..._programs.mixture.likelihood import Likelihood
+from ..._programs.mixture.problem import Problem
+from ..._programs.program import Answer
+from ..._rows import Floats
+
+_MAX_LOSS = 0.9  # of any row's value in one step, which keeps every logarithm finite
+_SUFFICIENT = 1e-4  # Armijo's usual share of the gain that the slope promises
+_MEMORY = 10  # the usual number of values that a non-monotone search may fall back to
+_SHORTEST = 1e-20  # a step of this length changes no float
+_MAX_RATE = 1e8  # beyond it, the projection loses half the digits of the point
 
 
 def projected_gradient(problem: Problem, *, tol: float, max_iter: int = 20_000) -> Answer:
@@ -21,22 +27,22 @@ def projected_gradient(problem: Problem, *, tol: float, max_iter: int = 20_000) 
         # A constant changes no projection, and without the 1 the small slopes keep their digits.
         step = _project(x + rate * (gradient - 1)) - x
         change = model.matrix @ step / fitted
-        length = 0.9 / max(0.9, -change.min())
-        promised = 1e-4 * (gradient - 1) @ step
+        length = _MAX_LOSS / max(_MAX_LOSS, -change.min())
+        promised = _SUFFICIENT * (gradient - 1) @ step
         while True:
             gain = model.share @ np.log1p(length * change) - length * step.sum()
             if gain >= min(recent) + length * promised:
                 break
             length /= 2
-            if length < 1e-20:
+            if length < _SHORTEST:
                 return Answer(x, iteration, "stalled")
         step *= length
         x = x + step
         fitted = model.matrix @ x
         previous, gradient = gradient, model.gradient(x, fitted)
         curvature = step @ (previous - gradient)
-        rate = min(float(step @ step / curvature), 1e8) if curvature > 0 else 1.0
-        recent = [value - gain for value in recent[-9:]] + [0.0]
+        rate = min(float(step @ step / curvature), _MAX_RATE) if curvature > 0 else 1.0
+        recent = [value - gain for value in recent[1 - _MEMORY :]] + [0.0]
     return Answer(x, max_iter, "iteration limit")
 
 

@@ -20,7 +20,7 @@ from solver_problems import axis_problem
 from kliep_solvers import compare, get_solver, solve
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-faulthandler.dump_traceback_later(120, exit=True)
+faulthandler.dump_traceback_later(60, exit=True)
 capped, free = axis_problem(0, 2000, max_weight=1.01), axis_problem(0, 2000)
 for line in sys.stdin:
     name = line.strip()
@@ -37,7 +37,7 @@ for line in sys.stdin:
 
 @pytest.fixture(scope="module")
 def child():
-    folders = [str(Path(kliep_solvers.__file__).parents[1]), str(Path(__file__).parent)]
+    folders = [str(Path(kliep_solvers.__file__).parents[1]), str(Path(__file__).parents[1])]
     with subprocess.Popen(
         [sys.executable, "-c", f"import sys; sys.path[:0] = {folders!r}\n{CHILD}"],
         stdin=subprocess.PIPE,

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from solver_problems import axis_problem, hard_problem, streamed, two_gaussians
 
-from kliep_solvers import ConvergenceWarning, _passes, solve
+from kliep_solvers import ConvergenceWarning, solve
+from kliep_solvers._programs.mixture import passes
 
 
 def assert_same_optimum(dense, blocks, solver="newton"):
@@ -38,7 +39,7 @@ def test_collinear_kernels_take_few_passes(seed, cap):
 
 
 def test_a_limit_on_the_rows_kept_whole_costs_no_accuracy(monkeypatch):
-    monkeypatch.setattr(_passes, "_MAX_HARD_ENTRIES", 10_000)
+    monkeypatch.setattr(passes, "_MAX_HARD_ENTRIES", 10_000)
     dense = two_gaussians(0.1)
     assert_same_optimum(dense, streamed(dense, block_rows=100, sample_rows=200))
 

@@ -2,62 +2,68 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from ._likelihood import Likelihood
-from ._problem import Problem
-from ._rows import Floats, Indices, KernelRows
-from ._scaling import log_or_minus_inf, scale_rows
+from ..._log_domain import log_or_minus_inf
+from ..._rows import Floats, Indices, KernelRows, positive_rows
+from .likelihood import Likelihood
+from .problem import Problem
+from .scaling import scale_rows
 
-_MAX_HARD_ENTRIES = 2_000_000
+_MAX_HARD_ENTRIES = 2_000_000  # 16 MB
 _NEAR_FLOOR = 1e-25  # below this, a fitted value may owe digits to the floor on the matrix
+
+
+class Evaluation(NamedTuple):
+    """The objective and the gradient at a point, on every row and every column."""
+
+    x: Floats
+    objective: float
+    gradient: Floats
 
 
 @dataclass(frozen=True)
 class Sums:
     """What some rows add up to at a point.
 
-    Hard rows, which the point fits badly, are kept whole instead of entering the derivatives:
-    a quadratic describes their logarithms poorly.
+    Hard rows, which the point fits badly, are kept whole instead of entering the easy rows'
+    derivatives: a quadratic describes their logarithms poorly.
     """
 
     objective: float
+    gradient: Floats
     easy_gradient: Floats
     easy_hessian: Floats
     hard: list[Likelihood]
 
 
-def evaluate(problem: Problem, x: Floats) -> tuple[float, Floats]:
-    """Return the objective and the gradient on every row and every column."""
+def evaluate(problem: Problem, x: Floats) -> Evaluation:
+    """Evaluate a point exactly, in one pass if the rows are streamed."""
     if not isinstance(problem.log_kernel, np.ndarray):
-        if x.tobytes() not in problem._last_pass:
-            make_pass(problem, problem.log_kernel, x, np.empty(0, dtype=np.intp), 0.0)
-        return problem._last_pass[x.tobytes()]
+        sums = make_pass(problem, problem.log_kernel, x, np.empty(0, dtype=np.intp), 0.0)
+        return Evaluation(x, sums.objective, sums.gradient)
     fitted = problem.matrix @ x
     if fitted.min() < _NEAR_FLOOR:
-        return _below_floor(problem._log_b, x, *problem._test_rows)
+        return Evaluation(x, *_below_floor(problem._log_b, x, *problem._test_rows))
     objective = problem.share @ np.log(fitted) + problem.offset
-    return float(objective), (problem.share / fitted) @ problem.matrix
+    return Evaluation(x, float(objective), (problem.share / fitted) @ problem.matrix)
 
 
 def make_pass(
     problem: Problem, rows: KernelRows, x: Floats, columns: Indices, hard_below: float
 ) -> Sums:
-    """Sum over all rows, with the Hessian on ``columns``; remember it for :func:`evaluate`."""
-    exact, sums = rows.reduce(
+    """Sum over all rows, with the Hessian on ``columns``."""
+    return rows.reduce(
         partial(_summarize, problem._log_b, x, columns, hard_below), partial(_merge, x, columns)
     )
-    problem._last_pass.clear()
-    problem._last_pass[x.tobytes()] = sums.objective, exact
-    return sums
 
 
 def _summarize(
     log_b: Floats, x: Floats, columns: Indices, hard_below: float, block: Floats, share: Floats
-) -> tuple[Floats, Sums]:
-    if not share.all():
-        block, share = block[share > 0], share[share > 0]
+) -> Sums:
+    block, share = positive_rows(block, share)
     matrix = np.empty(block.shape, order="F")
     offset = share @ scale_rows(block, log_b, out=matrix)
     fitted = matrix @ x
@@ -70,13 +76,10 @@ def _summarize(
         easy_gradient = easy.gradient(x, fitted)
     if fitted.min(initial=1) < _NEAR_FLOOR:
         objective, gradient = _below_floor(log_b, x, block, share)
-    return gradient, Sums(objective, easy_gradient, easy.hessian(columns, fitted), hard)
+    return Sums(objective, gradient, easy_gradient, easy.hessian(columns, fitted), hard)
 
 
-def _merge(
-    x: Floats, columns: Indices, first: tuple[Floats, Sums], second: tuple[Floats, Sums]
-) -> tuple[Floats, Sums]:
-    one, two = first[1], second[1]
+def _merge(x: Floats, columns: Indices, one: Sums, two: Sums) -> Sums:
     gradient, hessian = one.easy_gradient + two.easy_gradient, one.easy_hessian + two.easy_hessian
     hard = one.hard + two.hard
     if sum(rows.matrix.size for rows in hard) > _MAX_HARD_ENTRIES:
@@ -87,7 +90,7 @@ def _merge(
         gradient += folded.gradient(x, fitted[fold])
         hessian += folded.hessian(columns, fitted[fold])
         hard = [Likelihood(rows.matrix[keep], rows.share[keep])]
-    return first[0] + second[0], Sums(one.objective + two.objective, gradient, hessian, hard)
+    return Sums(one.objective + two.objective, one.gradient + two.gradient, gradient, hessian, hard)
 
 
 def stack(parts: list[Likelihood], n_basis: int) -> Likelihood:

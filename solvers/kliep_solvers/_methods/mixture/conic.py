@@ -5,20 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._cap import NoCap, constraints_of
-from ._errors import SolverError
-from ._likelihood import Likelihood
-from ._problem import Problem
-from ._rows import Floats, Indices
-from ._scaling import drop_tiny
-from ._solver import Answer
+from ..._backends.cvxpy_backend import Backend, drop_tiny
+from ..._programs.mixture.constraints import Constraints
+from ..._programs.mixture.likelihood import Likelihood
+from ..._programs.mixture.problem import Problem
+from ..._programs.mixture.program import Findings
+from ..._programs.program import Answer
+from ..._rows import Floats, Indices
 
-_SETTINGS: dict[str, dict[str, float]] = {
-    "ECOS": {"abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-10},
-    "CLARABEL": {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12},
-    "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 1000},
-}
-_ITERATION_LIMIT = {"ECOS": "max_iters", "CLARABEL": "max_iter", "SCS": "max_iters"}
+CONIC_LIMITS: dict[str, Any] = {"max_rows": 200_000, "max_columns": 5000, "max_entries": 25_000_000}
 _MAX_ROUNDS = 100
 
 
@@ -38,18 +33,14 @@ _FORMS = [
 ]
 
 
-def conic(backend: str, problem: Problem, *, tol: float, max_iter: int | None = None) -> Answer:
+def conic(backend: Backend, problem: Problem, *, tol: float, max_iter: int | None = None) -> Answer:
     """Solve on a few columns, add those that the gap points to, and repeat.
 
     Backends fail on badly scaled data, and their status cannot be trusted. So when a form of
     the program stops making progress the next is tried, and the smallest gap wins.
     """
-    settings = dict(_SETTINGS.get(backend, {}))
-    if max_iter is not None:
-        if backend not in _ITERATION_LIMIT:
-            raise ValueError(f"Solver {backend!r} takes no max_iter.")
-        settings[_ITERATION_LIMIT[backend]] = max_iter
-    model, cap = Likelihood(problem.matrix, problem.share), constraints_of(problem)
+    backend = backend.limited_to(max_iter)
+    model, cap = Likelihood(problem.matrix, problem.share), Constraints(problem)
     guess = model.em(400)  # far cheaper than one more round of the backend
     working = model.thin(np.where(guess > 1e-3 * model.share.min(), guess, 0), 40) > 0
     working[-1] |= problem.max_weight is not None
@@ -58,7 +49,7 @@ def conic(backend: str, problem: Problem, *, tol: float, max_iter: int | None = 
     forms, fruitless = deque(_FORMS), 0
     for _ in range(_MAX_ROUNDS):
         x, steps, status = _solve_form(
-            backend, settings, forms[0], model, cap, working.nonzero()[0], cap.repair(guess)
+            backend, forms[0], model, cap, working.nonzero()[0], cap.repair(guess)
         )
         iterations += steps
         if x is not None:
@@ -79,18 +70,15 @@ def conic(backend: str, problem: Problem, *, tol: float, max_iter: int | None = 
         if (fruitless := fruitless + 1) == len(forms):
             break
     if best is None:
-        raise SolverError(
-            f"Solver {backend!r} gave no point (status: {status}). Use solver='auto'."
-        )
-    return Answer(best, iterations, status, cap)
+        raise backend.no_point(status)
+    return Answer(best, iterations, status, Findings(cap))
 
 
 def _solve_form(
-    backend: str,
-    settings: dict[str, float],
+    backend: Backend,
     form: _Form,
     model: Likelihood,
-    cap: NoCap,
+    cap: Constraints,
     columns: Indices,
     guess: Floats,
 ) -> tuple[Floats | None, int, str]:
@@ -111,20 +99,7 @@ def _solve_form(
         objective -= total
     program = cp.Problem(cp.Maximize(objective * (len(matrix) if form.summed else 1)), constraints)
 
-    # Problem.solve would warn of inaccuracy and report Ctrl-C as a failure, so go a level down.
-    data, chain, inverse = program.get_problem_data(backend, solver_opts=dict(settings))
-    raw = chain.solve_via_data(program, data, solver_opts=dict(settings))
-    if _interrupted(backend, raw):
-        raise KeyboardInterrupt
-    result = chain.invert(raw, inverse)
-    steps = int(result.attr.get("num_iters") or 0)
+    values, steps, status = backend.run(program, y)
     x = np.zeros(len(guess))
-    x[columns] = np.maximum(result.primal_vars.get(y.id, 0), 0) / size
-    return (x if 0 < x.sum() < np.inf else None), steps, str(result.status)
-
-
-def _interrupted(backend: str, raw: Any) -> bool:
-    """Say whether the backend caught Ctrl-C itself."""
-    if backend == "ECOS":
-        return bool(raw["info"]["exitFlag"] == -4)
-    return backend == "SCS" and raw["info"]["status_val"] == -5
+    x[columns] = np.maximum(values[0], 0) / size if values else 0
+    return (x if x.any() else None), steps, status

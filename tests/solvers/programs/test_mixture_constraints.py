@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from solver_problems import Blocks, axis_problem, gaussian_problem, hard_problem
+from solver_strategies import awkward_samples
 
 from kliep_solvers import Solver, solve
-from kliep_solvers._cap import Cap
+from kliep_solvers._programs.mixture.constraints import Constraints
 
 CAPPED = ["auto", "OSQP", "ECOS", "CLARABEL"]
 CAPS = [1.01, 1.5, 2, 3, 5, 10, 30]
@@ -41,11 +42,11 @@ def test_the_optimum_is_that_of_the_program_written_plainly(solver, smoothing):
 
 @pytest.mark.parametrize("solver", CAPPED)
 @settings(max_examples=8)
-@given(seed=st.integers(0, 10**6), caps=st.lists(st.floats(1, 20), min_size=2, max_size=2))
-def test_the_cap_holds_and_the_objective_rises_with_it(solver, seed, caps):
+@given(data=awkward_samples(), caps=st.lists(st.floats(1, 20), min_size=2, max_size=2))
+def test_the_cap_holds_and_the_objective_rises_with_it(solver, data, caps):
     objectives = []
     for cap in sorted(caps):
-        problem = hard_problem(seed, max_rows=60, max_weight=cap)
+        problem = gaussian_problem(*data, max_weight=cap)
         solution = solve(problem, solver)
         weights = problem.weights(solution.x)
         assert weights.max() <= cap
@@ -105,13 +106,13 @@ def test_a_solver_that_ignores_the_cap_is_repaired_and_not_certified():
 
 @pytest.mark.parametrize("solver", CAPPED)
 def test_few_of_100_000_training_rows_become_constraints(solver, monkeypatch):
-    sizes, add_violated = [], Cap.add_violated
+    sizes, add_violated = [], Constraints.add_violated
 
     def counting(cap, x):
         sizes.append(len(cap.rows))
         return add_violated(cap, x)
 
-    monkeypatch.setattr(Cap, "add_violated", counting)
+    monkeypatch.setattr(Constraints, "add_violated", counting)
     problem = shifted(100_000, max_weight=3)
     assert problem.weights(solve(problem, solver).x).max() <= 3
     assert 0 < max(sizes) < 1000

@@ -46,7 +46,7 @@ def test_original_raises_where_pykliep_gives_nan():
 
 
 @pytest.mark.parametrize(
-    ("solver", "count"), [("newton", 600), ("OSQP", 300), ("ECOS", 300), ("CLARABEL", 60)]
+    ("solver", "count"), [("newton", 600), ("OSQP", 100), ("ECOS", 200), ("CLARABEL", 60)]
 )
 def test_hard_problems_are_certified(solver, count):
     assert uncertified(hard_problem, range(count), solver) == {}

@@ -4,14 +4,16 @@ import numpy as np
 from scipy.linalg.lapack import dtrtrs
 from scipy.optimize import nnls
 
-from ._cap import NoCap, constraints_of
-from ._interior_point import interior_point, ridge_cholesky
-from ._likelihood import Likelihood
-from ._problem import Problem
-from ._rows import Floats
-from ._solver import Answer
-from ._sqp import QuadraticSolver, sqp
-from ._streamed import streamed_sqp
+from ..._backends.cholesky import RIDGE, ridge_cholesky
+from ..._backends.clarabel_qp import solve_qp
+from ..._programs.mixture.constraints import Constraints
+from ..._programs.mixture.likelihood import Likelihood
+from ..._programs.mixture.problem import Problem
+from ..._programs.mixture.program import Findings
+from ..._programs.program import Answer
+from ..._rows import Floats
+from .sqp import QuadraticSolver, sqp
+from .streamed import streamed_sqp
 
 
 def newton(problem: Problem, *, tol: float, max_iter: int = 200) -> Answer:
@@ -23,23 +25,24 @@ def newton(problem: Problem, *, tol: float, max_iter: int = 200) -> Answer:
 
 def dense_sqp(problem: Problem, qp: QuadraticSolver, tol: float, max_iter: int) -> Answer:
     """Solve without the cap, then with it until no training row is above it."""
-    model, cap = Likelihood(problem.matrix, problem.share), constraints_of(problem)
-    answer = sqp(model, model.start(problem.start), NoCap(problem.shape[1]), qp, tol / 2, max_iter)
+    model, constraints = Likelihood(problem.matrix, problem.share), Constraints(problem)
+    free = Constraints(problem, ignore_cap=True)
+    answer = sqp(model, model.start(problem.start), free, qp, tol / 2, max_iter)
     iterations = answer.iterations
-    while cap.add_violated(answer.x) or cap.scan(answer.x):
-        answer = sqp(model, answer.x, cap, qp, tol / 2, max_iter - iterations)
+    while constraints.add_violated(answer.x) or constraints.scan(answer.x):
+        answer = sqp(model, answer.x, constraints, qp, tol / 2, max_iter - iterations)
         iterations += answer.iterations
-    return Answer(answer.x, iterations, answer.status, cap)
+    return Answer(answer.x, iterations, answer.status, Findings(constraints))
 
 
 def _exact_qp(hessian: Floats, slope: Floats, x: Floats, rows: Floats) -> Floats:
     """Solve a step's QP as non-negative least squares, or by interior points under a cap."""
     if not len(rows):
-        hessian.ravel()[:: len(x) + 1] += 1e-11  # a column may reach no row at all
-        factor = ridge_cholesky(hessian, 1e-11)
+        hessian.ravel()[:: len(x) + 1] += RIDGE  # a column may reach no row at all
+        factor = ridge_cholesky(hessian)
         right = factor @ x + dtrtrs(factor, slope, trans=1)[0]
         unconstrained = dtrtrs(factor, right)[0]
         if unconstrained.min() >= 0:
             return unconstrained
         return nnls(factor, right, maxiter=100 * len(x))[0]
-    return interior_point(hessian, slope + hessian @ x, rows, np.zeros(len(rows)))[0]
+    return solve_qp(hessian, slope + hessian @ x, rows, np.zeros(len(rows)))[0]

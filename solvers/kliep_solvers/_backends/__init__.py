@@ -1,0 +1,1 @@
+"""Calls to numerical libraries. Nothing here knows which program it serves."""

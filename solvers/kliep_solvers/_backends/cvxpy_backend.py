@@ -1,0 +1,95 @@
+"""One call of a cvxpy backend: its settings, Ctrl-C and its errors."""
+
+import signal
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .._errors import SolverError
+from .._rows import Floats
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+_TINY = 1e-14  # beside entries near 1, these change no digit that a backend can resolve
+
+
+class BackendResult(NamedTuple):
+    """What a backend ended with. Its status cannot be trusted either way."""
+
+    values: list[Floats] | None  # of the variables asked for; None if it has no finite point
+    iterations: int
+    status: str
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A conic solver that cvxpy can call.
+
+    Attributes
+    ----------
+    name : str
+        cvxpy's name for it.
+    settings : mapping
+        Its own options.
+    iteration_option : str or None
+        Its name for a limit on iterations, if we know it.
+    interrupt : tuple or None
+        The entry of its raw result's "info", and the value, that say it caught Ctrl-C.
+    loses_interrupt : bool
+        Whether it may also catch Ctrl-C without saying so. The signal then waits for the call.
+    """
+
+    name: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    iteration_option: str | None = None
+    interrupt: tuple[str, int] | None = None
+    loses_interrupt: bool = False
+
+    def limited_to(self, max_iter: int | None) -> "Backend":
+        """Return the backend with a limit on the iterations of each call."""
+        if max_iter is None:
+            return self
+        if self.iteration_option is None:
+            raise ValueError(f"Solver {self.name!r} takes no max_iter.")
+        return replace(self, settings={**self.settings, self.iteration_option: max_iter})
+
+    def run(self, program: "cp.Problem", *variables: "cp.Variable") -> BackendResult:
+        """Solve a cvxpy problem, and return the values of ``variables`` however inaccurate."""
+        # Problem.solve would warn of inaccuracy and report Ctrl-C as a failure, so go a level down.
+        data, chain, inverse = program.get_problem_data(self.name, solver_opts=dict(self.settings))
+        with _interrupt_deferred() if self.loses_interrupt else nullcontext():
+            raw = chain.solve_via_data(program, data, solver_opts=dict(self.settings))
+        if self.interrupt and raw["info"][self.interrupt[0]] == self.interrupt[1]:
+            raise KeyboardInterrupt
+        result = chain.invert(raw, inverse)
+        values = [np.asarray(result.primal_vars.get(v.id, np.nan), dtype=float) for v in variables]
+        usable = all(np.isfinite(value).all() for value in values)
+        iterations = int(result.attr.get("num_iters") or 0)
+        return BackendResult(values if usable else None, iterations, str(result.status))
+
+    def no_point(self, status: str) -> SolverError:
+        """Return the error for a backend that never gave a point."""
+        return SolverError(
+            f"Solver {self.name!r} gave no point (status: {status}). Use solver='auto'."
+        )
+
+
+@contextmanager
+def _interrupt_deferred() -> Iterator[None]:
+    if not hasattr(signal, "pthread_sigmask"):  # Windows
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def drop_tiny(matrix: Floats) -> Floats:
+    """Zero the entries of a non-negative matrix that bring a backend nothing but trouble."""
+    return np.where(matrix < _TINY, 0, matrix)

@@ -1,0 +1,1 @@
+"""KLIEP with a mixture of basis functions: maximum likelihood over the simplex."""
