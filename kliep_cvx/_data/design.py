@@ -1,56 +1,81 @@
-"""The distinct rows of both samples, and how much independent evidence each one is.
+"""The sampling design: both samples' distinct rows, and how much independent evidence they are.
 
-The search works on these. They are sorted, so the order of the user's rows cannot matter.
+The order of the rows follows from their ranks, so neither it nor any random choice depends on the
+order of the user's rows or columns, on units, or on the names of levels and groups.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from .._types import Floats, Indices
+from .groups import design_effects
+from .ranks import Ranked, number_by_content, order_rows
+from .repeats import Reading, Repeats, counted
+
+
+class Drawn(NamedTuple):
+    """Coded rows of positive weight, in the user's order."""
+
+    rows: Floats
+    weight: Floats
+    group: Indices | None
+    positions: Indices  # in the whole sample
+    n_rows: int  # of the whole sample
 
 
 @dataclass(frozen=True)
 class Draw:
-    """One sample's distinct coded rows."""
+    """One sample's distinct coded rows. Equal rows of different groups stay apart."""
 
     rows: Floats
     share: Floats  # of the sample's weight; sums to 1
-    counts: Indices  # how many independent observations each row stands for
-    origin: Indices  # for each row as it was given, its position in ``rows``
+    counts: Indices  # how many observations each row stands for
+    group: Indices | None  # numbered alike in both samples
+    reading: Reading  # what repeats and whole-number weights were taken for
+    origin: Indices  # for each row as it was drawn, its position in ``rows``
     origin_share: Floats
+    positions: Indices  # for each row as it was drawn, its position in the whole sample
+    n_rows: int  # of the whole sample
+    design_effect: float = 1.0  # how many of its observations are worth an independent one
 
     @cached_property
     def size(self) -> float:
-        """Kish's effective number of independent observations."""
-        return float(1 / np.sum(self.share**2 / self.counts))
+        """The effective number of independent observations: Kish's, over the design effect."""
+        return float(1 / np.sum(self.share**2 / self.counts) / self.design_effect)
+
+    @cached_property
+    def n_units(self) -> int:
+        """The number of groups, or else of observations: the most folds that it can fill."""
+        return int(self.counts.sum()) if self.group is None else len(np.unique(self.group))
+
+    def whole_size(self, drawn_share: float) -> float:
+        """Return ``size`` for the whole sample. More rows of the same groups add little."""
+        rows = np.sum(self.share**2 / self.counts)
+        if self.reading == "copies":
+            rows = min(rows, np.sum(self.origin_share**2))
+        return float(1 / (1 / self.size - rows * (1 - drawn_share)))
 
 
-def observe(
-    train: Floats, train_weight: Floats, test: Floats, test_weight: Floats
-) -> tuple[Draw, Draw]:
-    """Merge equal rows, whose weights must be positive."""
-    distinct, position = distinct_rows(np.vstack([train, test]))
-    sides = np.split(position, [len(train)])
-    counts = [np.bincount(side, minlength=len(distinct)) for side in sides]
-    present = [count > 0 for count in counts]
-
-    def gather(side: int, weight: Floats) -> Draw:
-        origin = (np.cumsum(present[side]) - 1)[sides[side]]
-        repeats, merged = counts[side][present[side]], np.bincount(origin, weight)
-        if repeats.max() == 1 and (merged % 1 == 0).all():  # a table of rows with their counts
-            repeats = np.minimum(merged, 1e9 // (len(merged) + 1)).astype(np.intp)
-        total = weight.sum()
-        # Rows that repeat by chance, as in discrete data, mostly turn up in the other sample too.
-        # Copies do not, nor do rows whose whole-number weights are no counts.
-        extra = repeats - 1
-        discrete = bool(extra @ present[1 - side][present[side]] > extra.sum() / 2)
-        draws = _independent_draws(repeats, discrete)
-        rows = distinct.compress(present[side], axis=0)
-        return Draw(rows, merged / total, draws, origin, weight / total)
-
-    return gather(0, train_weight), gather(1, test_weight)
+def observe(train: Drawn, test: Drawn, is_text: list[bool]) -> tuple[Draw, Draw, list[Ranked]]:
+    """Merge equal rows. Also return each column's ranks, over the rows of both draws."""
+    stacked = np.empty((len(train.rows) + len(test.rows), len(is_text)), order="F")
+    np.concatenate([train.rows, test.rows], out=stacked)
+    columns = list(map(Ranked.of, stacked.T, is_text))
+    number = order_rows(columns, len(train.rows))
+    numbers = np.split(number, [len(train.rows)])
+    repeats = Repeats(columns, [np.bincount(side, minlength=number.max() + 1) for side in numbers])
+    groups = _numbered_groups([train.group, test.group], numbers)
+    (first, kept), (second, more) = map(
+        _merge, (0, 1), (train, test), numbers, groups, (repeats, repeats)
+    )
+    kept = np.append(kept, more + len(train.rows))
+    columns = [column.of_rows(kept) for column in columns]
+    if first.group is not None or second.group is not None:
+        first, second = _with_design_effects(first, second, columns)
+    return first, second, columns
 
 
 def distinct_rows(rows: Floats) -> tuple[Floats, Indices]:
@@ -68,13 +93,53 @@ def distinct_rows(rows: Floats) -> tuple[Floats, Indices]:
     return rows.take(order[is_new], axis=0), position
 
 
-def _independent_draws(repeats: Indices, discrete: bool) -> Indices:
-    if repeats.max() == 1 or len(repeats) < 10:
-        return repeats
-    if discrete:
-        # Many counts share a factor only if the whole table was repeated. A balanced design,
-        # with all counts equal, is the exception.
-        stacked = len(repeats) >= 30 and repeats.min() < repeats.max()
-        return repeats // np.gcd.reduce(repeats) if stacked else repeats
-    usual = int(np.median(repeats))
-    return np.where(repeats > 10 * usual, repeats // usual, 1)  # a real mass point keeps its count
+def _numbered_groups(groups: list[Indices | None], numbers: list[Indices]) -> list[Indices | None]:
+    given = [(side, group) for side, group in enumerate(groups) if group is not None]
+    if not given:
+        return groups
+    labels = np.concatenate([group for _, group in given])
+    labels = number_by_content(labels, np.concatenate([2 * numbers[s] + s for s, _ in given]))
+    pieces = iter(np.split(labels, [len(given[0][1])]))
+    return [None if group is None else next(pieces) for group in groups]
+
+
+def _merge(
+    side: int, drawn: Drawn, number: Indices, group: Indices | None, repeats: Repeats
+) -> tuple[Draw, Indices]:
+    """Return the draw, and the position of a drawn row that equals each of its rows."""
+    keys = number if group is None else number * (group.max() + 1) + group
+    _, origin, times = np.unique(keys, return_inverse=True, return_counts=True)
+    kept = np.empty(len(times), dtype=np.intp)
+    kept[origin] = np.arange(len(origin))
+    weight = np.bincount(origin, drawn.weight)
+    if group is None:
+        counts, reading = repeats.read(side, times, weight)
+    elif len(np.unique(number)) == len(number) and repeats.are_counts(side, weight):
+        counts, reading = counted(weight), "counts"
+    else:
+        counts, reading = times, "rows"
+    total = weight.sum()
+    draw = Draw(
+        rows=drawn.rows.take(kept, axis=0),
+        share=weight / total,
+        counts=counts,
+        group=None if group is None else group[kept],
+        reading=reading,
+        origin=origin,
+        origin_share=drawn.weight / total,
+        positions=drawn.positions,
+        n_rows=drawn.n_rows,
+    )
+    return draw, kept
+
+
+def _with_design_effects(train: Draw, test: Draw, columns: list[Ranked]) -> tuple[Draw, Draw]:
+    draws, n_train = (train, test), len(train.rows)
+    first, second = design_effects(
+        columns,
+        [slice(n_train), slice(n_train, None)],
+        np.concatenate([draw.share for draw in draws]),
+        np.concatenate([draw.counts for draw in draws]),
+        np.concatenate([np.full(len(d.rows), -1) if d.group is None else d.group for d in draws]),
+    )
+    return replace(train, design_effect=first), replace(test, design_effect=second)

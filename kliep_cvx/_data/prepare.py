@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from .._types import Floats, Indices
-from .design import Draw, observe
+from .._types import Indices
+from .design import Draw, Drawn, observe
+from .groups import Groups, read_groups
+from .ranks import Ranked
 from .row_weights import weight_name
 from .schema import Schema, numeric_schema
 from .seeds import Seeds
@@ -34,24 +37,39 @@ class Samples:
     train: Sample
     test: Sample
     seeds: Seeds
+    ranked: list[Ranked]  # each column, over the rows of the training draw and then the test draw
 
 
-def prepare(train: RowStream, test: RowStream, seeds: Seeds, n_centers: int = 1) -> Samples:
+def prepare(
+    train: RowStream,
+    test: RowStream,
+    seeds: Seeds,
+    n_centers: int = 1,
+    groups: Groups = (None, None),
+) -> Samples:
     """Learn the schema from a draw of both samples, and code them by it."""
     streams, rng = (train, test), seeds.stream("draw")
     schema = numeric_schema(train.names, train.n_columns)
     positions = [schema.positions(s.names, s.n_columns, s.role) for s in streams]
     limit = _draw_limit(schema.width, n_centers)
-    pieces = [rows.take(choose_rows(rows.n_rows, limit, rng)) for rows in streams]
+    chosen = [choose_rows(rows.n_rows, limit, rng) for rows in streams]
+    pieces = [rows.take(at) for rows, at in zip(streams, chosen, strict=True)]
     schema = schema.learn([[table for table, _ in taken] for taken in pieces], positions)
     train, test = (coded(rows, schema) for rows in streams)
     limit = _draw_limit(schema.width, n_centers)
-    draws = observe(*_stack(train, pieces[0], limit, rng), *_stack(test, pieces[1], limit, rng))
+    numbers: dict[Any, int] = {}
+    drawn = [
+        _stack(rows, taken, at, labels, numbers, limit, rng)
+        for rows, taken, at, labels in zip((train, test), pieces, chosen, groups, strict=True)
+    ]
+    *draws, ranked = observe(
+        drawn[0], drawn[1], [column.kind == "text" for column in schema.columns]
+    )
     first, second = (
-        Sample(rows, draw, draw.size * max(1, rows.n_rows / limit))
+        Sample(rows, draw, draw.whole_size(min(1, limit / rows.n_rows)))
         for rows, draw in zip((train, test), draws, strict=True)
     )
-    return Samples(schema, first, second, seeds)
+    return Samples(schema, first, second, seeds, ranked)
 
 
 def coded(sample: RowStream, schema: Schema) -> RowStream:
@@ -73,13 +91,21 @@ def _draw_limit(width: int, n_centers: int) -> int:
 
 
 def _stack(
-    sample: RowStream, draw: list[Part], limit: int, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    rows, weight = sample.through_steps(draw)
+    sample: RowStream,
+    pieces: list[Part],
+    positions: Indices,
+    labels: RowStream | None,
+    numbers: dict[Any, int],
+    limit: int,
+    rng: np.random.Generator,
+) -> Drawn:
+    rows, weight = sample.through_steps(pieces)
     keep = choose_rows(len(rows), limit, rng)
     keep = keep[weight[keep] > 0]
     if not len(keep):
         raise ValueError(
             f"{weight_name(sample.role)} is 0 on nearly every row. Leave those rows out."
         )
-    return rows.take(keep, axis=0), weight[keep]
+    group = None if labels is None else read_groups(labels, positions[keep], numbers)
+    rows = rows if len(keep) == len(rows) else rows.take(keep, axis=0)
+    return Drawn(rows, weight[keep], group, positions[keep], sample.n_rows)

@@ -8,8 +8,9 @@ import numpy as np
 
 from kliep_solvers import Solver, check_size
 
-from .._data.opening import open_rows
+from .._data.groups import Groups
 from .._data.prepare import Samples, prepare
+from .._data.samples import open_samples
 from .._data.seeds import RandomState
 from .._data.stream import RowStream
 from .._features.columns import ColumnFeatures
@@ -138,7 +139,14 @@ class KLIEP(Weighter):
         self.verbose = verbose
 
     def fit(
-        self, X_train: Any, X_test: Any, *, train_weight: Any = None, test_weight: Any = None
+        self,
+        X_train: Any,
+        X_test: Any,
+        *,
+        train_weight: Any = None,
+        test_weight: Any = None,
+        train_groups: Any = None,
+        test_groups: Any = None,
     ) -> Self:
         """Estimate the density ratio.
 
@@ -151,6 +159,10 @@ class KLIEP(Weighter):
         train_weight, test_weight : array, optional
             Survey weights or counts, matched by position. ``weights_`` then has a weighted mean
             of 1, and a model is trained with ``train_weight * weights_``.
+        train_groups, test_groups : array, optional
+            A label for each row, matched by position, if rows were sampled together: a customer's
+            orders, a clinic's patients. A label in both samples is one group. Groups decide the
+            folds, and how large a difference chance explains.
 
         Returns
         -------
@@ -165,10 +177,11 @@ class KLIEP(Weighter):
             If the verdict of :meth:`report` is "poor overlap".
         """
         settings = check_settings(vars(self))
-        train = open_rows(X_train, "X_train", train_weight)
-        test = open_rows(X_test, "X_test", test_weight)
+        train, test, groups = open_samples(
+            X_train, X_test, train_weight, test_weight, train_groups, test_groups
+        )
         with Progress(settings.verbose, steps=3) as progress:
-            samples, shift, features = learn_features(train, test, settings)
+            samples, shift, features = learn_features(train, test, settings, groups)
             progress.step()
             solved = fit_kernels(samples, features, settings, progress)
             progress.step()
@@ -194,12 +207,12 @@ class KLIEP(Weighter):
 
 
 def learn_features(
-    train: RowStream, test: RowStream, settings: Settings
+    train: RowStream, test: RowStream, settings: Settings, groups: Groups = (None, None)
 ) -> tuple[Samples, Shift, Features]:
     """Take the first two steps of a fit. The report needs the shift with any features."""
     n_centers = max(settings.center_counts(test.n_rows))
     check_size(settings.final.solver, test.n_rows, n_centers)
-    samples = prepare(train, test, settings.seeds, n_centers)
+    samples = prepare(train, test, settings.seeds, n_centers, groups)
     shift = find_shift(samples, quick=not settings.learns_axis)
     features = shift if settings.learns_axis else ColumnFeatures(samples, settings.standardize)
     return samples, shift, features

@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 from kliep_solvers import Problem, SolverError
 
 from ..._data.design import Draw
-from ..._data.folds import Split, split
+from ..._data.folds import Split, folds
 from ..._progress import Progress
 from ..._types import Floats
 from ..interface import finite_exp
@@ -76,12 +76,7 @@ def cross_validate(grid: Grid, settings: Settings, progress: Progress) -> Valida
     if len(sigma) == 1:
         return Validation(sigma, n_centers, penalty, np.empty((1, 0)))
     rng = settings.seeds.stream("folds")
-    test_folds = split(grid.test, settings.cv, "X_test", rng)
-    train_folds = [Split(grid.train.share, np.zeros(len(grid.train.share)))] * len(test_folds)
-    if settings.holdout_train:
-        train_folds = split(grid.train, settings.cv, "X_train", rng)
-        if len(train_folds) != len(test_folds):
-            raise ValueError("cv must split both samples equally often, or use holdout='test'.")
+    splits = folds(grid.train, grid.test, settings.cv, rng, settings.holdout_train)
     # On one axis, a few dozen centres score a width as well as any larger number would.
     counts = grid.counts
     if grid.pool.evenly and len(counts) == 1:
@@ -96,7 +91,7 @@ def cross_validate(grid: Grid, settings: Settings, progress: Progress) -> Valida
             settings.folds,
         )
         for count in counts
-        for train, test in zip(train_folds, test_folds, strict=True)
+        for train, test in splits
     ]
     progress.expect(len(tasks))
     scores, trouble = [], None
@@ -105,7 +100,7 @@ def cross_validate(grid: Grid, settings: Settings, progress: Progress) -> Valida
         scores.append(fold_scores)
         trouble = trouble or failure
         progress.step()
-    by_count = np.reshape(scores, (len(grid.counts), len(test_folds), len(grid.sigmas)))
+    by_count = np.reshape(scores, (len(grid.counts), len(splits), len(grid.sigmas)))
     result = Validation(sigma, n_centers, penalty, np.hstack(list(by_count)).T, trouble)
     if np.isnan(result.mean).all():
         raise SolverError(

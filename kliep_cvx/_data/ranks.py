@@ -1,0 +1,101 @@
+"""Describe drawn rows in a way that ignores units, level names and the order of the columns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._types import Floats, Indices
+
+Hashes = NDArray[np.uint64]
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """One column of both draws."""
+
+    values: Floats  # distinct and sorted; NaN is last, if a cell is missing
+    position: Indices  # of each cell among them
+    is_text: bool
+
+    @classmethod
+    def of(cls, cells: Floats, is_text: bool) -> "Ranked":
+        missing = np.isnan(cells)
+        keys = np.where(missing, np.inf, cells) if missing.any() else cells  # NaN slows a sort
+        order = np.argsort(keys)
+        keys = keys[order]
+        is_new = np.append(True, keys[1:] != keys[:-1])
+        position = np.empty(len(cells), dtype=np.int32)
+        position[order] = np.cumsum(is_new) - 1
+        return cls(cells[order[is_new]], position, is_text)
+
+    @property
+    def n_observed(self) -> int:
+        """The number of distinct values that are not missing."""
+        return len(self.values) - int(np.isnan(self.values[-1]))
+
+    def of_rows(self, rows: Indices) -> "Ranked":
+        return Ranked(self.values, self.position[rows], self.is_text)
+
+    def totals(self, weight: Floats | None = None, rows: slice = slice(None)) -> Floats:
+        """Sum the weight of each value."""
+        return np.bincount(self.position[rows], weight, len(self.values))
+
+
+def order_rows(columns: list[Ranked], n_train: int) -> Indices:
+    """Give distinct rows numbers in an order that looks random, yet follows from the data alone."""
+    number = np.arange(len(columns[0].position))
+    if all(len(column.values) < len(number) for column in columns):
+        salts = scramble(np.arange(len(columns), dtype=np.uint64) << np.uint64(32))
+        exact = _total(
+            scramble(np.arange(len(column.values), dtype=np.uint64) + salt)[column.position]
+            for column, salt in zip(columns, salts, strict=True)
+        )
+        _, first, number = np.unique(exact, return_index=True, return_inverse=True)
+        columns = [column.of_rows(first) for column in columns]
+    keys = _total(_value_keys(column)[column.position] for column in columns)
+    order = np.argsort(keys)
+    if (np.diff(keys[order]) == 0).any():
+        # Equally common levels, and columns of equal counts, are told apart by their other cells,
+        # and only then by how often their rows occur, which copies would change.
+        train, test = (np.bincount(n, None, len(keys)) for n in np.split(number, [n_train]))
+        marks = [train + (test << 32), np.sign(train) + 2 * np.sign(test)]
+        finer = [_refined(columns, scramble(keys + mark.astype(np.uint64))) for mark in marks]
+        order = np.lexsort((*finer, keys))
+    return np.argsort(order)[number]
+
+
+def number_by_content(labels: Indices, content: Indices) -> Indices:
+    """Renumber labels from 0 by what their rows hold, so that their names cannot matter."""
+    keys = np.zeros(labels.max() + 1, dtype=np.uint64)
+    np.add.at(keys, labels, scramble(content.astype(np.uint64)))
+    return np.argsort(np.argsort(keys, kind="stable"))[labels]
+
+
+def scramble(keys: Hashes) -> Hashes:
+    """Spread integers over 64 bits, with the constants of SplitMix64."""
+    keys = (keys + np.uint64(0x9E3779B97F4A7C15)) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return keys ^ (keys >> np.uint64(31))
+
+
+def _value_keys(column: Ranked) -> Hashes:
+    counts = column.totals().astype(np.uint64)
+    below = 0 if column.is_text else np.cumsum(counts) << np.uint64(32)
+    return scramble(counts + below)
+
+
+def _refined(columns: list[Ranked], marks: Hashes) -> Hashes:
+    """Return for each row a key of the marks of all rows that share a value with it."""
+    keys = marks.copy()
+    for column in columns:
+        sums = _value_keys(column)
+        np.add.at(sums, column.position, marks)
+        keys += scramble(sums)[column.position]
+    return keys
+
+
+def _total(keys: Iterable[Hashes]) -> Hashes:
+    return reduce(np.add, keys)

@@ -1,0 +1,89 @@
+"""Decide what a repeated row, or a whole-number weight, says about the number of draws.
+
+Rows are independent draws, with two exceptions: copies of a row that could not repeat by chance
+are one draw, and in a table of counts a row is as many draws as its weight.
+"""
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from .._types import Floats, Indices
+from .ranks import Ranked
+
+Reading = Literal["rows", "copies", "counts"]
+
+_FEW_ROWS = 10  # so few distinct rows are kinds of row, not individuals
+_FULL_GRID = 4  # rows that fill a quarter of all possible rows are bound to repeat
+_MANY_COUNTS = 30  # so many counts share a factor by chance once in a billion tables
+_MASS_POINT = 10  # times the usual number of copies
+_RARE_COPYING = 0.05  # if more rows than this have extra copies, a large number is just one more
+_MAX_DRAWS = 10**9  # the most that NumPy deals into folds
+
+
+class Repeats:
+    """How often each distinct row of both samples occurs in each."""
+
+    def __init__(self, columns: list[Ranked], times: list[Indices]) -> None:
+        self._columns, self._times = columns, times
+
+    def read(self, side: int, repeats: Indices, weight: Floats) -> tuple[Indices, Reading]:
+        """Return the draws behind each distinct row of one sample, given its summed weight."""
+        if repeats.max() > 1:
+            draws = self._without_copies(repeats)
+            return draws, "rows" if (draws == repeats).all() else "copies"
+        if self.are_counts(side, weight):
+            return counted(weight), "counts"
+        return repeats, "rows"
+
+    def are_counts(self, side: int, weight: Floats) -> bool:
+        """Tell counts, whose rows mostly turn up in the other sample too, from survey weights."""
+        if (weight % 1).any() or weight.max() == 1:
+            return False
+        shared = self._times[1 - side][self._times[side] > 0] > 0
+        return bool(weight @ shared > weight.sum() / 2) or self._fills(self._grid.sum())
+
+    def _without_copies(self, repeats: Indices) -> Indices:
+        if len(repeats) < _FEW_ROWS:
+            return repeats
+        # A column that identifies the row, such as a shop, decides all the other columns.
+        keys = [len(column.values) == len(self._times[0]) for column in self._columns]
+        discrete = self._fills(self._grid[keys].min(initial=self._grid.sum()))
+        if discrete or self._mix_like_chance():
+            # Many counts share a factor only if the whole table was repeated, or is balanced.
+            balanced = discrete and repeats.min() == repeats.max()
+            stacked = len(repeats) >= _MANY_COUNTS and not balanced
+            return repeats // np.gcd.reduce(repeats) if stacked else repeats
+        usual = int(np.median(repeats))
+        is_mass = (repeats > _MASS_POINT * usual) & (np.mean(repeats > usual) < _RARE_COPYING)
+        return np.where(is_mass, repeats // usual, 1)
+
+    def _mix_like_chance(self) -> bool:
+        """Tell whether equal rows span the samples half as often as a random split makes them."""
+        train, test = self._times
+        total, share = train + test, train.sum() / (train.sum() + test.sum())
+        expected = np.sum(1 - share**total - (1 - share) ** total)
+        return bool(np.count_nonzero(train * test) >= expected / 2)
+
+    def _fills(self, log_possible: float) -> bool:
+        return bool(log_possible <= np.log(_FULL_GRID * len(self._times[0])))
+
+    @cached_property
+    def _grid(self) -> Floats:
+        """The log of the number of values that each column could take."""
+        return np.log([_possible_values(column) for column in self._columns])
+
+
+def counted(weight: Floats) -> Indices:
+    """Return whole-number weights as numbers of draws."""
+    return np.ceil(weight * min(1, _MAX_DRAWS / 2 / weight.sum())).astype(np.intp)
+
+
+def _possible_values(column: Ranked) -> float:
+    if column.is_text or column.n_observed <= 2:
+        return len(column.values)
+    with np.errstate(all="ignore"):
+        gaps = np.diff(column.values[: column.n_observed])
+        # The median, so that a far code such as 9999 or a break between the samples adds nothing.
+        return float(len(column.values) * np.fmin(np.median(gaps) / gaps.min(), _MAX_DRAWS))
