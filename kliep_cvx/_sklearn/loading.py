@@ -1,8 +1,10 @@
 """Turn a saved file back into an estimator."""
 
 import os
+from functools import partial
 
 from .._saving.model import read_model
+from .._saving.records.saved import Saved
 from .kliep import KLIEP
 
 
@@ -22,6 +24,10 @@ def load(path: str | os.PathLike[str]) -> KLIEP:
     Raises
     ------
     ValueError
-        If the file is truncated, foreign, oversized, or from a newer release.
+        If the file is truncated, damaged, foreign, oversized, or from a newer release.
     """
-    return read_model(path, lambda params, *state: KLIEP(**params)._adopt(*state))
+    return read_model(path, {"kliep": partial(_restore, KLIEP)})
+
+
+def _restore(estimator: type[KLIEP], saved: Saved) -> KLIEP:
+    return estimator(**saved.params)._adopt(saved.result, saved.weights)

@@ -5,15 +5,15 @@ them. Neither is ever rewritten. Later releases may add attributes, arguments an
 """
 
 import json
-from pathlib import Path
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
 import pytest
+from saved_files import SAVED, released, write
 
 from kliep_cvx import load
 
-SAVED = Path(__file__).parents[1] / "saved"
 FILES = sorted(SAVED.glob("version-*/*.npz"))
 DTYPES = {"number": float, "date": "datetime64[us]", "text": object}
 HUGE = 1e250  # beyond it, a value only shows where a release stopped an overflow
@@ -83,3 +83,14 @@ def test_rows_read_from_a_csv_file(name):
     rows = pd.read_csv(SAVED / "version-1" / "rows.csv", parse_dates=["joined"])
     weights = model.predict(rows[model.feature_names_in_])
     assert weights.to_numpy() == pytest.approx(rows[name].to_numpy(), rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("solver", "remedy"),
+    [("newton", "a wider kernel."), ("original", "the optimum."), ("SCS", "iteration limit.")],
+)
+def test_an_uncertified_model_of_version_1_keeps_its_advice(tmp_path, solver, remedy):
+    tree = deepcopy(released("linear", 1))
+    tree["model"]["solution"].update(solver=solver, certified=False)
+    tree["model"]["report"].update(certified=False)
+    assert load(write(tmp_path / "model.npz", tree)).solution_.advice.endswith(remedy)

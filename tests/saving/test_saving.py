@@ -1,11 +1,9 @@
-"""Saved models open whole, and bad files are refused by name."""
+"""A saved model opens whole, and a save that fails loses nothing."""
 
-import io
-import json
 import pickle
 import subprocess
 import sys
-import zipfile
+from dataclasses import asdict, replace
 
 import joblib
 import numpy as np
@@ -16,31 +14,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
 
 from kliep_cvx import KLIEP, load
-from kliep_cvx._saving import model as saving
+from kliep_cvx._saving import archive
 from samples import customer_samples, customers, overlap_aside, shifted
 
 TRAIN, TEST = customer_samples()
 NEW = customers(50, 2).assign(plan="unheard of")
-
-
-@pytest.fixture
-def path(tmp_path):
-    KLIEP().fit(*shifted()).save(tmp_path / "model.npz")
-    return tmp_path / "model.npz"
-
-
-def refusal(path):
-    with pytest.raises(ValueError, match=path.name) as caught:
-        load(path)
-    return str(caught.value)
-
-
-def rewrite(path, change):
-    arrays = dict(np.load(path))
-    header = json.loads(arrays["header"].tobytes())
-    change(header, arrays)
-    arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
-    np.savez(path, **arrays)
 
 
 @overlap_aside
@@ -61,9 +39,10 @@ def test_a_loaded_model_is_the_same_model(tmp_path, settings):
     pd.testing.assert_series_equal(loaded.predict_log(NEW), model.predict_log(NEW))
     assert loaded.report().to_dict() == model.report().to_dict()
     assert vars(loaded).keys() == vars(model).keys()
-    for name in vars(model).keys() - {"_fitted", "solution_", "centers", "weights_"}:
+    for name in vars(model).keys() - {"_result", "solution_", "centers", "weights_"}:
         np.testing.assert_equal(getattr(loaded, name), getattr(model, name))
     np.testing.assert_equal(vars(loaded.solution_), vars(model.solution_))
+    np.testing.assert_equal(asdict(loaded.report()), asdict(model.report()))  # with the histograms
     np.testing.assert_equal(loaded.weights_, model.weights_.to_numpy())
     assert clone(loaded).fit(TRAIN, TEST).weights_.to_numpy() == pytest.approx(loaded.weights_)
 
@@ -92,62 +71,49 @@ def test_pickle_and_joblib(tmp_path):
         assert copy.predict(NEW).equals(model.predict(NEW))
 
 
-@pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.99])
-def test_a_truncated_file(path, kept):
-    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
-    assert "truncated" in refusal(path)
+def test_rare_levels_stay_pooled(tmp_path):
+    rng = np.random.default_rng(0)
+    train, test = (pd.DataFrame({"shop": rng.integers(0, 130, 600).astype(str)}) for _ in "ab")
+    model = KLIEP(1.0).fit(train, test)
+    model.save(tmp_path / "model.npz")
+    assert load(tmp_path / "model.npz").predict(test).equals(model.predict(test))
 
 
-def test_foreign_files(path):
-    np.savez(path, values=np.arange(3))
-    assert "not a kliep_cvx model" in refusal(path)
-    path.write_bytes(pickle.dumps(KLIEP()))
-    assert "not a kliep_cvx model" in refusal(path)
-
-
-def test_a_newer_file(path):
-    rewrite(path, lambda header, arrays: header.update(version=2))
-    assert "Upgrade" in refusal(path)
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda header, arrays: header["model"].pop("report"),
-        lambda header, arrays: header["model"]["ratio"]["basis"].update(sigma="nan"),
-        lambda header, arrays: arrays.update(weights=np.array([print], dtype=object)),
-    ],
-)
-def test_a_damaged_file(path, change):
-    rewrite(path, change)
-    assert "damaged" in refusal(path)
-
-
-def test_an_oversized_file(path, monkeypatch):
-    monkeypatch.setattr(saving, "_MAX_BYTES", 1000)
-    assert "too large" in refusal(path)
-
-
-def test_an_array_that_claims_terabytes(path):
-    claim = io.BytesIO()
-    np.lib.format.write_array_header_1_0(
-        claim, {"descr": "<f8", "fortran_order": False, "shape": (10**12,)}
-    )
-    with zipfile.ZipFile(path, "a") as archive:
-        archive.writestr("extra.npy", claim.getvalue())
-    assert "claims to be larger" in refusal(path)
-
-
-def test_an_interrupted_save_keeps_the_old_file(path, monkeypatch):
-    def interrupt(file, **arrays):
+def interrupt(model, monkeypatch):
+    def write_half(file, **arrays):
         file.write(b"half")
         raise KeyboardInterrupt
 
+    monkeypatch.setattr(np, "savez", write_half)
+    return pytest.raises(KeyboardInterrupt)
+
+
+def outgrow_the_limit(model, monkeypatch):
+    monkeypatch.setattr(archive, "_MAX_BYTES", 1000)
+    return pytest.raises(ValueError, match=r"Cannot save .* too large")
+
+
+def lose_a_weight(model, monkeypatch):
+    model.weights_ = model.weights_[1:]
+    return pytest.raises(ValueError, match=r"Cannot save .* weights must be of shape")
+
+
+def take_a_foreign_model(model, monkeypatch):
+    model._result = replace(model._result, model=object())
+    return pytest.raises(ValueError, match="no record for its object")
+
+
+@pytest.mark.parametrize(
+    "spoil", [interrupt, outgrow_the_limit, lose_a_weight, take_a_foreign_model]
+)
+def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch, spoil):
+    path = tmp_path / "model.npz"
+    model = KLIEP(1.0).fit(*shifted())
+    model.save(path)
     before = path.read_bytes()
-    monkeypatch.setattr(np, "savez", interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        load(path).save(path)
-    assert (list(path.parent.iterdir()), path.read_bytes()) == ([path], before)
+    with spoil(model, monkeypatch):
+        model.save(path)
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
 
 
 def test_an_unfitted_model_is_not_saved(tmp_path):

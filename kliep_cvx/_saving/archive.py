@@ -1,0 +1,91 @@
+"""A *tree* of JSON values and arrays, as one ``.npz`` file."""
+
+import json
+import math
+import os
+import zipfile
+from typing import IO, Any
+
+import numpy as np
+
+from .._atomic import atomic_write
+from .errors import Refusal
+
+Tree = dict[str, Any]
+
+_FORMAT = "kliep_cvx"
+# Far above any real model, and below what would exhaust a machine that opens a bad file.
+_MAX_HEADER_BYTES = 64 * 2**20
+_MAX_BYTES = 4 * 2**30
+_NPY_HEADER_BYTES = 1024  # more than NumPy puts before an array's values
+
+
+def write_tree(path: str | os.PathLike[str], tree: Tree) -> None:
+    """Write the file whole or not at all. Each array is named after its place in the tree."""
+    arrays: dict[str, np.ndarray] = {}
+    header = {"format": _FORMAT, **_pack(tree, (), arrays)}
+    arrays["header"] = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
+    _check_sizes({f"{name}.npy": a.nbytes + _NPY_HEADER_BYTES for name, a in arrays.items()})
+    with atomic_write(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, **arrays)  # type: ignore[arg-type]
+
+
+def read_tree(file: IO[bytes], newest_version: int) -> Tree:
+    """Return the tree of a file of any version up to the newest. NaN and infinities are text."""
+    with zipfile.ZipFile(file) as archive:
+        sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
+        _check_sizes(sizes)
+        header = None
+        if "header.npy" in sizes:
+            header = json.loads(_read_array(archive, "header.npy").tobytes())
+        if not isinstance(header, dict) or header.get("format") != _FORMAT:
+            raise Refusal("it is not a kliep_cvx model. Pass a file that KLIEP.save wrote.")
+        if header["version"] > newest_version:
+            raise Refusal(
+                f"it has format version {header['version']}, newer than the {newest_version} "
+                "that this release reads. Upgrade kliep_cvx."
+            )
+        arrays = {name.removesuffix(".npy"): _read_array(archive, name) for name in sizes}
+    # Version 1 has this entry without referring to it.
+    return {"weights": arrays.get("weights")} | _unpack(header, arrays)
+
+
+def _pack(value: Any, place: tuple[str, ...], arrays: dict[str, np.ndarray]) -> Any:
+    if isinstance(value, np.ndarray):
+        if value.dtype.hasobject:
+            raise TypeError(f"{'.'.join(place)} holds objects, which only pickle could store.")
+        arrays[name := ".".join(place)] = value
+        return {"array": name}
+    if isinstance(value, dict):
+        return {key: _pack(member, (*place, key), arrays) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [_pack(member, (*place, str(at)), arrays) for at, member in enumerate(value)]
+    value = value.item() if isinstance(value, np.generic) else value
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _unpack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    if isinstance(value, dict):
+        if value.keys() == {"array"} and str(value["array"]) in arrays:
+            return arrays[value["array"]]
+        return {key: _unpack(member, arrays) for key, member in value.items()}
+    return [_unpack(member, arrays) for member in value] if isinstance(value, list) else value
+
+
+def _check_sizes(sizes: dict[str, int]) -> None:
+    if sum(sizes.values()) > _MAX_BYTES or sizes.get("header.npy", 0) > _MAX_HEADER_BYTES:
+        raise Refusal(
+            f"it is too large, at {sum(sizes.values()) / 2**20:,.0f} MiB unpacked. The limits are "
+            f"{_MAX_BYTES // 2**20:,} MiB in all and {_MAX_HEADER_BYTES // 2**20} MiB of header."
+        )
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(name) as member:
+        # NumPy allocates what the array claims to need before it reads a byte.
+        np.lib.format.read_magic(member)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        if math.prod(shape) * dtype.itemsize > archive.getinfo(name).file_size:
+            raise Refusal(f"its array {name} claims to be larger than it is. Save it again.")
+        member.seek(0)
+        return np.lib.format.read_array(member, allow_pickle=False)

@@ -1,0 +1,1 @@
+"""The records of the current format version, one topic to a file."""

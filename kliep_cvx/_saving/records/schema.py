@@ -1,0 +1,53 @@
+"""The columns: their names, kinds and levels."""
+
+import numpy as np
+
+from ..._data.schema import Column, Schema
+from ..._types import Floats
+from ..archive import Tree
+from ..reading import FINITE, Record
+
+_KINDS = ("number", "date", "text")
+
+
+def write_schema(schema: Schema) -> Tree:
+    return {"named": schema.named, "columns": list(map(_write_column, schema.columns))}
+
+
+def read_schema(record: Record) -> Schema:
+    schema = Schema(tuple(map(_read_column, record.records("columns"))), record.flag("named"))
+    distinct = 0 < len(set(schema.names)) == len(schema.columns)
+    record.require("columns", distinct, "one or more, each with a name of its own")
+    return schema
+
+
+def read_rows(record: Record, key: str, schema: Schema, count: int) -> Floats:
+    """Return so many coded rows."""
+    rows = record.floats(key, (count, len(schema.columns)), FINITE.or_nan())
+    for column, cells in zip(schema.columns, rows.T, strict=True):
+        require_codes(record, key, column, cells)
+    return rows
+
+
+def require_codes(record: Record, key: str, column: Column, cells: Floats | float) -> None:
+    """Require that the cells of a text column are positions of its levels, other, or missing."""
+    if column.kind == "text":
+        known = np.isnan(cells) | np.isin(cells, np.arange(len(column.levels) + 1))
+        record.require(key, known, f"among the codes of column {column.name!r}")
+
+
+def _write_column(column: Column) -> Tree:
+    return {
+        "name": column.name,
+        "kind": column.kind,
+        "levels": column.levels,
+        "other_code": len(column.levels),  # so that a lost level cannot shift the codes unnoticed
+    }
+
+
+def _read_column(record: Record) -> Column:
+    kind, levels = record.text("kind", _KINDS), record.texts("levels")
+    count = record.integer("other_code")
+    record.require("levels", len(set(levels)) == len(levels) == count, f"{count} distinct texts")
+    record.require("levels", kind == "text" or not levels, f"empty for a {kind}")
+    return Column(record.text("name"), kind, levels)
