@@ -16,6 +16,7 @@ from sklearn.model_selection import KFold
 from kliep_cvx import KLIEP, load
 from kliep_cvx._saving import archive
 from samples import customer_samples, customers, overlap_aside, shifted
+from saved_files import read
 
 TRAIN, TEST = customer_samples()
 NEW = customers(50, 2).assign(plan="unheard of")
@@ -76,6 +77,7 @@ def test_rare_levels_stay_pooled(tmp_path):
     train, test = (pd.DataFrame({"shop": rng.integers(0, 130, 600).astype(str)}) for _ in "ab")
     model = KLIEP(1.0).fit(train, test)
     model.save(tmp_path / "model.npz")
+    assert read(tmp_path / "model.npz")["predictor"]["ratio"]["features"]["pooled"]
     assert load(tmp_path / "model.npz").predict(test).equals(model.predict(test))
 
 

@@ -39,7 +39,10 @@ def _read_plain(record: Record, key: Any, hint: Any, within: Range) -> Any:
         return tuple(_read_plain(listed, at, members[0], within) for at in range(len(listed)))
     if hint is float:
         return record.number(key, within)
-    readers = {bool: record.flag, int: record.integer, str: record.text}
-    if hint not in readers:
-        raise TypeError(f"The field {key} is not plain, so its record must be read by hand.")
-    return readers[hint](key)
+    if hint is int:
+        return record.integer(key)
+    if hint is bool:
+        return record.flag(key)
+    if hint is str:
+        return record.text(key)
+    raise TypeError(f"The field {key} is not plain, so its record must be read by hand.")
