@@ -9,6 +9,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from saved_files import read
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
@@ -16,7 +17,6 @@ from sklearn.model_selection import KFold
 from kliep_cvx import KLIEP, load
 from kliep_cvx._saving import archive
 from samples import customer_samples, customers, overlap_aside, shifted
-from saved_files import read
 
 TRAIN, TEST = customer_samples()
 NEW = customers(50, 2).assign(plan="unheard of")
