@@ -66,7 +66,7 @@ def observe(train: Drawn, test: Drawn, is_text: list[bool]) -> tuple[Draw, Draw,
     columns = list(map(Ranked.of, stacked.T, is_text))
     number = order_rows(columns, len(train.rows))
     numbers = np.split(number, [len(train.rows)])
-    repeats = Repeats(columns, [np.bincount(side, minlength=number.max() + 1) for side in numbers])
+    repeats = Repeats(columns, numbers)
     groups = _numbered_groups([train.group, test.group], numbers)
     (first, kept), (second, more) = map(
         _merge, (0, 1), (train, test), numbers, groups, (repeats, repeats)

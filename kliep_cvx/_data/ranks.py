@@ -1,6 +1,6 @@
 """Describe drawn rows in a way that ignores units, level names and the order of the columns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 
@@ -48,11 +48,7 @@ def order_rows(columns: list[Ranked], n_train: int) -> Indices:
     """Give distinct rows numbers in an order that looks random, yet follows from the data alone."""
     number = np.arange(len(columns[0].position))
     if all(len(column.values) < len(number) for column in columns):
-        salts = scramble(np.arange(len(columns), dtype=np.uint64) << np.uint64(32))
-        exact = _total(
-            scramble(np.arange(len(column.values), dtype=np.uint64) + salt)[column.position]
-            for column, salt in zip(columns, salts, strict=True)
-        )
+        exact = _total(cell_keys(columns))
         _, first, number = np.unique(exact, return_index=True, return_inverse=True)
         columns = [column.of_rows(first) for column in columns]
     keys = _total(_value_keys(column)[column.position] for column in columns)
@@ -65,6 +61,13 @@ def order_rows(columns: list[Ranked], n_train: int) -> Indices:
         finer = [_refined(columns, scramble(keys + mark.astype(np.uint64))) for mark in marks]
         order = np.lexsort((*finer, keys))
     return np.argsort(order)[number]
+
+
+def cell_keys(columns: list[Ranked]) -> Iterator[Hashes]:
+    """Yield a key for each cell of each column. Their sum identifies a row."""
+    for index, column in enumerate(columns):
+        keys = np.arange(len(column.values), dtype=np.uint64) + np.uint64(index << 32)
+        yield scramble(keys)[column.position]
 
 
 def number_by_content(labels: Indices, content: Indices) -> Indices:

@@ -10,13 +10,14 @@ from typing import Literal
 import numpy as np
 
 from .._types import Floats, Indices
-from .ranks import Ranked
+from .ranks import Ranked, cell_keys
 
 Reading = Literal["rows", "copies", "counts"]
 
 _FEW_ROWS = 10  # so few distinct rows are kinds of row, not individuals
 _FULL_GRID = 4  # rows that fill a quarter of all possible rows are bound to repeat
 _MANY_COUNTS = 30  # so many counts share a factor by chance once in a billion tables
+_DEPENDENCE = 10  # columns that go together make rows repeat up to so much more than expected
 _MASS_POINT = 10  # times the usual number of copies
 _RARE_COPYING = 0.05  # if more rows than this have extra copies, a large number is just one more
 _MAX_DRAWS = 10**9  # the most that NumPy deals into folds
@@ -25,13 +26,15 @@ _MAX_DRAWS = 10**9  # the most that NumPy deals into folds
 class Repeats:
     """How often each distinct row of both samples occurs in each."""
 
-    def __init__(self, columns: list[Ranked], times: list[Indices]) -> None:
-        self._columns, self._times = columns, times
+    def __init__(self, columns: list[Ranked], numbers: list[Indices]) -> None:
+        self._columns, self._numbers = columns, numbers
+        n_distinct = 1 + max(number.max() for number in numbers)
+        self._times = [np.bincount(number, minlength=n_distinct) for number in numbers]
 
     def read(self, side: int, repeats: Indices, weight: Floats) -> tuple[Indices, Reading]:
         """Return the draws behind each distinct row of one sample, given its summed weight."""
         if repeats.max() > 1:
-            draws = self._without_copies(repeats)
+            draws = self._without_copies(side, repeats)
             return draws, "rows" if (draws == repeats).all() else "copies"
         if self.are_counts(side, weight):
             return counted(weight), "counts"
@@ -44,17 +47,20 @@ class Repeats:
         shared = self._times[1 - side][self._times[side] > 0] > 0
         return bool(weight @ shared > weight.sum() / 2) or self._fills(self._grid.sum())
 
-    def _without_copies(self, repeats: Indices) -> Indices:
+    def _without_copies(self, side: int, repeats: Indices) -> Indices:
         if len(repeats) < _FEW_ROWS:
             return repeats
         # A column that identifies the row, such as a shop, decides all the other columns.
         keys = [len(column.values) == len(self._times[0]) for column in self._columns]
         discrete = self._fills(self._grid[keys].min(initial=self._grid.sum()))
-        if discrete or self._mix_like_chance():
-            # Many counts share a factor only if the whole table was repeated, or is balanced.
-            balanced = discrete and repeats.min() == repeats.max()
-            stacked = len(repeats) >= _MANY_COUNTS and not balanced
-            return repeats // np.gcd.reduce(repeats) if stacked else repeats
+        # Many counts share a factor only if the whole table was repeated, or is balanced.
+        balanced = repeats.min() == repeats.max()
+        if (len(repeats) >= _MANY_COUNTS or balanced) and not (discrete and balanced):
+            repeats = repeats // np.gcd.reduce(repeats)
+        if repeats.max() == 1 or discrete or self._mix_like_chance():
+            return repeats
+        if _DEPENDENCE * self._repeats_by_chance(side) >= np.count_nonzero(repeats > 1):
+            return repeats
         usual = int(np.median(repeats))
         is_mass = (repeats > _MASS_POINT * usual) & (np.mean(repeats > usual) < _RARE_COPYING)
         return np.where(is_mass, repeats // usual, 1)
@@ -65,6 +71,18 @@ class Repeats:
         total, share = train + test, train.sum() / (train.sum() + test.sum())
         expected = np.sum(1 - share**total - (1 - share) ** total)
         return bool(np.count_nonzero(train * test) >= expected / 2)
+
+    def _repeats_by_chance(self, side: int) -> float:
+        """Expect equal pairs from those that differ in one column, and how often it agrees."""
+        first = np.unique(self._numbers[side], return_index=True)[1] + side * len(self._numbers[0])
+        columns = [column.of_rows(first) for column in self._columns]
+        rows, expected = sum(cell_keys(columns)), 0.0
+        for column, keys in zip(columns, cell_keys(columns), strict=True):
+            agreeing, pairs = _pairs(column.totals()), _pairs(np.array(len(first)))
+            if 0 < agreeing < pairs:
+                near = _pairs(np.unique(rows - keys, return_counts=True)[1])
+                expected = max(expected, near * agreeing / (pairs - agreeing))
+        return expected
 
     def _fills(self, log_possible: float) -> bool:
         return bool(log_possible <= np.log(_FULL_GRID * len(self._times[0])))
@@ -78,6 +96,10 @@ class Repeats:
 def counted(weight: Floats) -> Indices:
     """Return whole-number weights as numbers of draws."""
     return np.ceil(weight * min(1, _MAX_DRAWS / 2 / weight.sum())).astype(np.intp)
+
+
+def _pairs(counts: Floats | Indices) -> float:
+    return float(np.sum(counts * (counts - 1)) / 2)
 
 
 def _possible_values(column: Ranked) -> float:
