@@ -10,11 +10,12 @@ import dask.array as da
 import numpy as np
 
 from .._types import Floats
-from .columns import as_table
+from .frames import as_table, column_names
 from .row_weights import check_total, check_weight_shape, checked_weight
 from .stream import Part, RowStream, check_shape, like_source, run_steps
 
 T = TypeVar("T")
+Names = tuple[str, ...] | None
 _FAN_IN = 8  # summaries merged by one task: a shallow tree, and little held at once
 
 
@@ -25,7 +26,7 @@ class DaskStream(RowStream):
     lazy = True
 
     def evaluate(self, name: str) -> Any:
-        task = partial(_column_of_block, self._chunker, self.role, name)
+        task = partial(_column_of_block, self._chunker, self.role, self.names, name)
         if isinstance(self.source, da.Array):
             rows = _whole_rows(self.source)
             return rows.map_blocks(task, drop_axis=1, meta=np.empty(0))
@@ -66,7 +67,7 @@ def open_dask_rows(data: Any, role: str, weight: Any) -> DaskStream:
     else:
         blocks, lengths = data.to_delayed(), (np.nan,)
     if np.isnan(lengths).any():
-        lengths = dask.compute(*map(dask.delayed(len), blocks))
+        lengths = dask.compute(*map(dask.delayed(_length), blocks))
     check_shape((sum(lengths), n_columns), role)
     blocks = [block for block, length in zip(blocks, lengths, strict=True) if length]
     sizes = [int(length) for length in lengths if length]
@@ -75,7 +76,7 @@ def open_dask_rows(data: Any, role: str, weight: Any) -> DaskStream:
     if weight is not None:
         weights = _split_weight(weight, sizes, role)
         total = check_total(sum(dask.compute(*(piece.sum() for piece in weights))), role)
-    wrap = dask.delayed(partial(_as_part, role))
+    wrap = dask.delayed(partial(_as_part, role, column_names(data)))
     return DaskStream(role, data, list(map(wrap, blocks, weights)), sizes, n_columns, total)
 
 
@@ -83,22 +84,38 @@ def _whole_rows(array: da.Array) -> da.Array:
     return array[:, None] if array.ndim == 1 else array.rechunk({1: -1})
 
 
+def _length(block: Any) -> int:
+    return int(block.shape[0])  # a sparse block has no len
+
+
 def _split_weight(weight: Any, sizes: list[int], role: str) -> list[Any]:
-    if hasattr(weight, "to_dask_array"):
-        weight = weight.to_dask_array(lengths=True)
-    elif not isinstance(weight, da.Array):
-        weight = da.from_array(checked_weight(role, sum(sizes), weight), chunks=(tuple(sizes),))
-    if np.isnan(weight.shape).any():
-        weight = weight.copy().compute_chunk_sizes()
-    check_weight_shape(weight.shape, sum(sizes), role)
-    pieces = weight.rechunk((tuple(sizes),)).to_delayed()
-    return list(map(dask.delayed(partial(checked_weight, role)), sizes, pieces))
+    if not dask.is_dask_collection(weight):
+        pieces = np.split(checked_weight(role, sum(sizes), weight), np.cumsum(sizes)[:-1])
+        return list(map(dask.delayed, pieces))
+    if weight.ndim != 1:
+        check_weight_shape(weight.shape, sum(sizes), role)
+    # Dask may join the partitions of one column of a Parquet table, so only these blocks count.
+    blocks = list(weight.to_delayed())
+    lengths = dask.compute(*map(dask.delayed(_length), blocks))
+    check_weight_shape((sum(lengths),), sum(sizes), role)
+    checked = map(dask.delayed(partial(checked_weight, role)), lengths, blocks)
+    arrays = [da.from_delayed(b, (n,), float) for b, n in zip(checked, lengths, strict=True) if n]
+    return list(da.concatenate(arrays).rechunk((tuple(sizes),)).to_delayed())
 
 
-def _as_part(role: str, block: Any, weight: Floats | None) -> Part:
+def _as_part(role: str, names: Names, block: Any, weight: Floats | None) -> Part:
+    """Wrap a block with its columns in the collection's order, which Dask does not enforce."""
+    found = column_names(block)
+    if names and found and found != names:
+        if set(found) != set(names):
+            raise ValueError(
+                f"The partitions of {role} differ in the columns {sorted({*found} ^ {*names})}. "
+                "Select the same columns from every file."
+            )
+        block = block.iloc[:, list(map(found.index, names))]
     return as_table(block, role), weight
 
 
-def _column_of_block(chunker: Any, role: str, name: str, block: Any) -> Any:
-    values = run_steps(chunker, _as_part(role, block, None))[0] if len(block) else np.empty(0)
-    return like_source(block, name, values)
+def _column_of_block(chunker: Any, role: str, names: Names, name: str, block: Any) -> Any:
+    values = run_steps(chunker, _as_part(role, names, block, None))[0] if _length(block) else []
+    return like_source(block, name, np.asarray(values, dtype=float))

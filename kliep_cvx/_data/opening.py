@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from .columns import as_table, column_names
+from .frames import as_table, column_names
 from .row_weights import check_total, checked_weight
 from .stream import RowStream, check_shape
 

@@ -4,45 +4,17 @@ A coded matrix has one float per cell: a number, a date in days since 1970, or t
 text among its column's levels. NaN is a missing value of any kind.
 """
 
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
 
 import numpy as np
 
 from .._types import Floats
-from .columns import Table, Values, is_numeric, read_columns
+from .column import Column, learn_column
+from .frames import Frame, Table, columns_of
 
 SPREAD_LEVELS = 100  # the most levels of a column that get a dimension each
-
-
-@dataclass(frozen=True)
-class Column:
-    """One column. Any text that is not among ``levels`` has the code ``len(levels)``."""
-
-    name: str
-    kind: str
-    levels: tuple[str, ...] = ()
-    # With more texts than levels, the codes cannot show the test rows whose text is new.
-    novel_share: float = 0.0
-
-    def code(self, values: Values, role: str) -> Floats:
-        if values.kind == "empty":
-            return np.full(len(values.array), np.nan)
-        if values.kind != self.kind:
-            raise ValueError(
-                f"Column {self.name!r} is of kind {values.kind} in {role}, but {self.kind} "
-                "elsewhere. Give it one type in all tables."
-            )
-        if self.kind != "text":
-            return values.array
-        codes = map(self._codes.get, values.array.tolist(), repeat(len(self.levels)))
-        return np.fromiter(codes, float, len(values.array))
-
-    @cached_property
-    def _codes(self) -> dict[str | None, float]:
-        return {None: np.nan} | {level: code for code, level in enumerate(self.levels)}
 
 
 @dataclass(frozen=True)
@@ -89,65 +61,71 @@ class Schema:
 
     def code(self, positions: list[int], role: str, table: Table) -> Floats:
         """Return the coded matrix of a table whose columns are at ``positions``."""
-        if is_numeric(table) and all(column.kind == "number" for column in self.columns):
+        if not isinstance(table, Frame) and self._only_numbers:
             coded = np.asarray(table, dtype=float)
         else:
-            coded = np.empty(table.shape, order="F")
-            for index, values in enumerate(self._read(table, positions)):
-                coded[:, index] = self.columns[index].code(values, role)
-        if np.isinf(coded).any():
-            name = self.names[np.isinf(coded).any(axis=0).argmax()]
-            raise ValueError(
-                f"Column {name!r} of {role} holds an infinity. Replace it with a number, or with "
-                "NaN for a missing value."
-            )
+            coded, cells = np.empty(table.shape, order="F"), columns_of(table)
+            for index, column in enumerate(self.columns):
+                coded[:, index] = column.code(cells[positions[index]], role)
+        return self._made_finite(self._snapped(coded), role)
+
+    def learn(
+        self,
+        samples: list[list[Table]],
+        positions: list[list[int]],
+        n_rows: Sequence[int] = (),
+        infinities: bool = False,
+    ) -> "Schema":
+        """Return this schema with what pieces of the two samples show of each column.
+
+        ``n_rows`` are the sizes of the whole samples. With ``infinities``, these become each
+        column's most extreme values; without, they are refused.
+        """
+        n_rows = n_rows or [sum(map(len, tables)) for tables in samples]
+        read = [list(map(columns_of, tables)) for tables in samples]
+        columns = []
+        for name, *places in zip(self.names, *positions, strict=True):
+            pieces = [[p[at] for p in sample] for sample, at in zip(read, places, strict=True)]
+            columns.append(learn_column(name, pieces, n_rows, infinities))
+        return Schema(tuple(columns), self.named)
+
+    @cached_property
+    def _only_numbers(self) -> bool:
+        return all(column.kind == "number" for column in self.columns)
+
+    def _snapped(self, coded: Floats) -> Floats:
+        anchored = [
+            (index, c.anchors) for index, c in enumerate(self.columns) if c.anchors
+        ]
+        if not anchored:
+            return coded
+        given, fractional = coded, (coded != np.rint(coded)).any(axis=0)
+        for index, anchors in anchored:
+            if fractional[index] or anchors.moves_whole_numbers:
+                cells = given[:, index]
+                if (snapped := anchors.snap(cells)) is not cells:
+                    coded = coded.copy(order="K") if coded is given else coded  # it is the user's
+                    coded[:, index] = snapped
         return coded
 
-    def learn(self, samples: list[list[Table]], positions: list[list[int]]) -> "Schema":
-        """Return this schema with the kinds and levels in pieces of the two samples."""
-        if all(is_numeric(table) for tables in samples for table in tables):
-            return self
-        train, test = (
-            zip(*(self._read(table, at) for table in tables), strict=True)
-            for tables, at in zip(samples, positions, strict=True)
-        )
-        return Schema(tuple(map(_learn_column, self.names, train, test)), self.named)
-
-    def _read(self, table: Table, positions: list[int]) -> list[Values]:
-        names = self.names
-        columns = read_columns(table, tuple(names[index] for index in np.argsort(positions)))
-        return [columns[position] for position in positions]
+    def _made_finite(self, coded: Floats, role: str) -> Floats:
+        infinite = np.isinf(coded)
+        if not infinite.any():
+            return coded
+        coded = coded.copy(order="K")
+        for index in np.flatnonzero(infinite.any(axis=0)).tolist():
+            column, rows = self.columns[index], infinite[:, index]
+            if column.infinities is None:
+                raise ValueError(
+                    f"Column {column.name!r} of {role} holds an infinity, for which this model has "
+                    'no place. Replace it with a number or NaN, or fit with sigma="auto", which '
+                    "takes it for the most extreme value."
+                )
+            coded[rows, index] = np.clip(coded[rows, index], *column.infinities)
+        return coded
 
 
 def numeric_schema(names: tuple[str, ...] | None, count: int) -> Schema:
     """Return a schema that takes every column for a number."""
     labels = names or (f"x{index}" for index in range(count))
     return Schema(tuple(Column(name, "number") for name in labels), names is not None)
-
-
-def _learn_column(name: str, train: tuple[Values, ...], test: tuple[Values, ...]) -> Column:
-    kind = next((piece.kind for piece in train + test if piece.kind != "empty"), "number")
-    if kind != "text":
-        return Column(name, kind)
-    in_train, in_test = (
-        Counter(text for piece in pieces if piece.kind == kind for text in piece.array)
-        for pieces in (train, test)
-    )
-    counts = in_train + in_test
-    del counts[None]
-    # Two samples can each number their rows from the same start, hence 2 and not 1.
-    rare = sum(count for count in counts.values() if count <= 2)
-    if len(counts) > 20 and rare > 0.8 * counts.total():
-        raise ValueError(
-            f"Column {name!r} has a different text on nearly every row, such as "
-            f"{next(iter(counts))!r}. Leave it out if it is an id or free text; convert it if it "
-            "holds numbers or dates."
-        )
-    novel = _novel_share(in_train, in_test) if len(counts) > SPREAD_LEVELS else 0.0
-    return Column(name, kind, tuple(sorted(counts)), novel)
-
-
-def _novel_share(train: Counter[str], test: Counter[str]) -> float:
-    """Return the share of test rows with a new text, less Good and Turing's share by chance."""
-    new = sum(count for text, count in test.items() if text not in train) / max(test.total(), 1)
-    return max(new - list(train.values()).count(1) / max(train.total(), 1), 0.0)

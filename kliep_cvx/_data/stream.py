@@ -10,7 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._types import Floats, Indices
-from .columns import Table, column_names
+from .frames import Table, column_names
 
 T = TypeVar("T")
 Part = tuple[Table, Floats | None]  # rows and their weights
@@ -65,13 +65,15 @@ class RowStream:
         return self._merge(list(map(partial(self._call, task), self.parts, other.parts)), merge)
 
     def take(self, rows: Indices) -> list[Part]:
-        """Return the rows at sorted positions, before any step, in pieces."""
+        """Return the rows at sorted positions, before any step, in pieces.
+
+        Every part gives a piece, even of no rows, since a piece shows the kinds of its columns.
+        """
         ends = np.cumsum(self.lengths)
         groups = np.split(rows, np.searchsorted(rows, ends[:-1]))
         pieces = [
             self._call(_take, part, group - (end - length))
             for part, group, end, length in zip(self.parts, groups, ends, self.lengths, strict=True)
-            if len(group)
         ]
         return self._merge(pieces, list.__add__)
 

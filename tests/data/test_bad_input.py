@@ -24,7 +24,7 @@ TRAIN, TEST = shifted(40, 30, 2)
         (TRAIN, None, "X_test must be a data frame"),
         ([[1, 2], [3]], TEST, "same length"),
         (TRAIN * 1j, TEST, "complex"),
-        (sparse.csr_array(TRAIN), TEST, r"sparse.*toarray\(\)"),
+        (sparse.csr_array(TRAIN * 1j), TEST, "complex"),
     ],
 )
 def test_bad_data(train, test, message):

@@ -67,7 +67,7 @@ def test_columns_are_matched_by_name(names, settings):
         (TEST.drop(columns="plan"), "lacks 'plan'"),
         (TEST.assign(label=1), "extra 'label'"),
         (TEST.assign(income="high"), "'income' is of kind text"),
-        (TEST.assign(income=[1, "n/a"] * 150), "'income' holds mixed values"),
+        (TEST.assign(income=[1, dt.date(2024, 1, 31)] * 150), "'income' holds mixed values"),
         (TEST.assign(income=[[1]] * 300), "'income' holds lists"),
         (TEST.rename(columns={"plan": "area"}), "Two columns are named 'area'"),
         (pl.from_pandas(TEST).lazy(), "lazy frame"),

@@ -1,0 +1,131 @@
+"""The one place where a column's kind and levels are decided, and its cells become floats."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._types import Floats
+from .cells import Cells
+from .levels import level_name, names_a_typed_value, version_1_names
+from .rounding import Anchors, learn_anchors
+
+_FEW_LEVELS = 20  # in so small a table, an id cannot be told from a category
+_ID_SHARE = 0.8  # of rows whose text is on no other row; real ids have placeholders and repeats
+_BEYOND = 0.25  # of the range: an infinity stands apart, but does not squash the other values
+_LARGEST = float(np.finfo(float).max)
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column. Any text that is not among ``levels`` has the code ``len(levels)``."""
+
+    name: str
+    kind: str
+    levels: tuple[str, ...] = ()
+    # With more texts than levels, the codes cannot show the test rows whose text is new.
+    novel_share: float = 0.0
+    anchors: Anchors | None = None
+    infinities: tuple[float, float] | None = None  # what stands for each; None refuses them
+
+    def code(self, cells: Cells, role: str) -> Floats:
+        """Return the cells as floats, before anchors and infinities are dealt with."""
+        if not (cells.could_be(self.kind) or self._takes_typed_values):
+            raise _other_kind(self.name, cells.kind, role, self.kind)
+        if self.kind != "text":
+            return cells.numbers()
+        values, index = cells.distinct()
+        codes = np.array([*map(self._codes.get, values), np.nan], dtype=float)
+        for unknown in np.flatnonzero(np.isnan(codes[:-1])):
+            codes[unknown] = self._code_of(values[unknown])
+        return codes[index]
+
+    def _code_of(self, value: Any) -> int:
+        names = [] if isinstance(value, str) else version_1_names(value)
+        found = (self._codes.get(name) for name in [*names, level_name(value)])
+        return next((code for code in found if code is not None), len(self.levels))
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        exact = {level: code for code, level in enumerate(self.levels)}
+        return {level_name(level): code for level, code in exact.items()} | exact
+
+    @cached_property
+    def _takes_typed_values(self) -> bool:
+        return self.kind == "text" and any(map(names_a_typed_value, self.levels))
+
+
+def learn_column(
+    name: str, samples: Sequence[Sequence[Cells]], n_rows: Sequence[int], infinities: bool
+) -> Column:
+    """Learn from pieces of the training and the test sample, which have ``n_rows`` in all."""
+    kinds = [{piece.kind for piece in pieces} - {"empty"} for pieces in samples]
+    if any("text" in found for found in kinds):
+        return _learn_text(name, samples, kinds, n_rows)
+    pieces = [piece for pieces in samples for piece in pieces]
+    kind = next((piece.kind for piece in pieces if piece.kind != "empty"), "number")
+    numbers = np.concatenate([piece.numbers() for piece in pieces])
+    finite = numbers[np.isfinite(numbers)]
+    anchors = learn_anchors(finite, may_be_single=kind == "number")
+    if anchors and infinities:
+        finite = anchors.snap(np.array([finite.min(), finite.max()]))
+    return Column(name, kind, anchors=anchors, infinities=_beyond(finite) if infinities else None)
+
+
+def _beyond(finite: Floats) -> tuple[float, float]:
+    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
+    step = _BEYOND * high - _BEYOND * low or abs(high) or 1.0
+    return max(low - step, -_LARGEST), min(high + step, _LARGEST)
+
+
+def _learn_text(
+    name: str, samples: Sequence[Sequence[Cells]], kinds: list[set[str]], n_rows: Sequence[int]
+) -> Column:
+    train, test = counts = list(map(_count_levels, samples))
+    if train and test and train.keys().isdisjoint(test) and not all("text" in k for k in kinds):
+        here, there = ("text" if "text" in found else min(found) for found in reversed(kinds))
+        raise _other_kind(name, here, "X_test", there)
+    levels = sorted(train.keys() | test.keys())
+    drawn = [sum(len(piece.distinct()[1]) for piece in pieces) for pieces in samples]
+    alone = sum(map(_rows_alone, counts, drawn, n_rows))
+    if len(levels) > _FEW_LEVELS and alone > _ID_SHARE * (train.total() + test.total()):
+        raise ValueError(
+            f"Column {name!r} has a different text on nearly every row, such as "
+            f"{levels[0]!r} and {levels[-1]!r}. Leave it out if it is an id or free text; "
+            "convert it if it holds numbers or dates."
+        )
+    return Column(name, "text", tuple(levels), _novel_share(train, test))
+
+
+def _count_levels(pieces: Sequence[Cells]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for piece in pieces:
+        names, index = piece.levels()
+        rows = np.bincount(index[index >= 0], minlength=len(names)).tolist()
+        counts.update({name: count for name, count in zip(names, rows, strict=True) if count})
+    return counts
+
+
+def _rows_alone(counts: Counter[str], drawn: int, n_rows: int) -> float:
+    """Estimate how many drawn rows have a text that no other row of the whole sample has."""
+    once = list(counts.values()).count(1)
+    # The undrawn rows bring further twins, at the rate that the drawn ones did.
+    return once * (once / len(counts)) ** (n_rows / drawn - 1) if once else 0.0
+
+
+def _novel_share(train: Counter[str], test: Counter[str]) -> float:
+    """Return the share of test rows with a new text, less Good and Turing's share by chance."""
+    if len(train | test) <= 100:
+        return 0.0
+    new = sum(count for text, count in test.items() if text not in train) / max(test.total(), 1)
+    return max(new - list(train.values()).count(1) / max(train.total(), 1), 0.0)
+
+
+def _other_kind(name: str, kind: str, role: str, expected: str) -> ValueError:
+    return ValueError(
+        f"Column {name!r} is of kind {kind} in {role}, but {expected} elsewhere. "
+        "Give it one type in all tables."
+    )
