@@ -94,9 +94,7 @@ class Schema:
         return all(column.kind == "number" for column in self.columns)
 
     def _snapped(self, coded: Floats) -> Floats:
-        anchored = [
-            (index, c.anchors) for index, c in enumerate(self.columns) if c.anchors
-        ]
+        anchored = [(index, c.anchors) for index, c in enumerate(self.columns) if c.anchors]
         if not anchored:
             return coded
         given, fractional = coded, (coded != np.rint(coded)).any(axis=0)

@@ -7,10 +7,12 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 
 from kliep_cvx import KLIEP, load
+from kliep_cvx._data import prepare
 from samples import customer_samples, shifted
 
 TRAIN, TEST = shifted(3000, 2500)
@@ -113,3 +115,29 @@ def test_a_worker_lost_during_a_fit(cluster, tmp_path):
     _, lost, *later = visits.read_text().split()
     assert later
     assert lost not in later
+
+
+def test_files_whose_columns_are_in_different_orders(tmp_path):
+    train = pd.DataFrame(TRAIN, columns=list("abc"))
+    train[:1000].to_csv(tmp_path / "1.csv", index=False)
+    train[1000:][list("cab")].to_csv(tmp_path / "2.csv", index=False)
+    model = KLIEP(1.0).fit(dd.read_csv(tmp_path / "*.csv"), TEST)
+    assert_same_fit(model, KLIEP(1.0).fit(train, TEST))
+
+
+def test_row_weights_from_a_column_of_parquet_files(tmp_path):
+    train = pd.DataFrame(TRAIN, columns=list("abc")).assign(w=np.exp(TRAIN[:, 1] / 4))
+    dd.from_pandas(train, npartitions=5).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path)
+    model = KLIEP(1.0).fit(lazy[list("abc")], TEST, train_weight=lazy.w)
+    assert_same_fit(model, KLIEP(1.0).fit(train[list("abc")], TEST, train_weight=train.w))
+    with pytest.raises(ValueError, match="one number for each of the 3000 rows"):
+        KLIEP(1.0).fit(lazy[list("abc")], TEST, train_weight=lazy.w[lazy.a > 0])
+
+
+def test_text_in_one_row_of_a_partition_that_the_draw_misses(monkeypatch):
+    monkeypatch.setattr(prepare, "MAX_DRAWN_ROWS", 2000)
+    train, test = (pd.DataFrame({"x": rows[:, 0], "note": None}) for rows in shifted(30_000))
+    train.loc[29_999, "note"] = "late"
+    lazy = dd.from_pandas(train, chunksize=29_999)
+    assert KLIEP(1.0, 10).fit(lazy, test).column_kinds_["note"] == "text"
