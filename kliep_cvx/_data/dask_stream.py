@@ -117,5 +117,6 @@ def _as_part(role: str, names: Names, block: Any, weight: Floats | None) -> Part
 
 
 def _column_of_block(chunker: Any, role: str, names: Names, name: str, block: Any) -> Any:
-    values = run_steps(chunker, _as_part(role, names, block, None))[0] if _length(block) else []
-    return like_source(block, name, np.asarray(values, dtype=float))
+    if not _length(block):
+        return like_source(block, name, np.empty(0))
+    return like_source(block, name, run_steps(chunker, _as_part(role, names, block, None))[0])

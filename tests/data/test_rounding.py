@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kliep_cvx import KLIEP
+from kliep_cvx import KLIEP, load
 from kliep_cvx._data.schema import numeric_schema
 
 STEPS = np.random.default_rng(0).integers(0, 10, 600)
@@ -107,3 +107,10 @@ def test_the_users_array_is_not_rounded():
     single = CASTS["upcast"](STEPS / 10)
     KLIEP(1.0).fit(single, STEPS / 10)
     assert (single == np.float32(STEPS / 10)).all()
+
+
+def test_a_saved_model_still_recognises_a_cast(tmp_path):
+    train, test = np.where(STEPS < 2, 0.1, 0.7), np.where(STEPS < 8, 0.1, 0.7)
+    model = KLIEP().fit(train, test)
+    model.save(tmp_path / "model.npz")
+    assert (load(tmp_path / "model.npz").predict(np.float32(train)) == model.predict(train)).all()

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..._data.rounding import Anchors
 from ..._data.schema import Column, Schema
 from ..._types import Floats
 from ..archive import Tree
@@ -42,6 +43,9 @@ def _write_column(column: Column) -> Tree:
         "kind": column.kind,
         "levels": column.levels,
         "other_code": len(column.levels),  # so that a lost level cannot shift the codes unnoticed
+        "anchors": column.anchors.values.tolist() if column.anchors else [],
+        "reach": column.anchors.reach.tolist() if column.anchors else [],
+        "infinities": column.infinities or (),
     }
 
 
@@ -50,4 +54,17 @@ def _read_column(record: Record) -> Column:
     count = record.integer("other_code")
     record.require("levels", len(set(levels)) == len(levels) == count, f"{count} distinct texts")
     record.require("levels", kind == "text" or not levels, f"empty for a {kind}")
-    return Column(record.text("name"), kind, levels)
+    values, reach, ends = (_numbers(record, key) for key in ("anchors", "reach", "infinities"))
+    record.require("anchors", values[:-1] < values[1:], "in rising order")
+    record.require("reach", len(reach) == len(values), "as long as the anchors")
+    record.require("reach", reach >= 0, "at least 0")
+    record.require("infinities", not len(ends) or (len(ends) == 2 and ends[0] < ends[1]), "a range")
+    record.require("kind", kind != "text" or not len(values), "a number or date to have anchors")
+    anchors = Anchors(values, reach) if len(values) else None
+    infinities = (float(ends[0]), float(ends[1])) if len(ends) else None
+    return Column(record.text("name"), kind, levels, anchors=anchors, infinities=infinities)
+
+
+def _numbers(record: Record, key: str) -> Floats:
+    listed = record.record(key)
+    return np.array([listed.number(at) for at in range(len(listed))], dtype=float)
