@@ -1,7 +1,7 @@
 """How often the p-value is below 0.05 when both samples come from one population.
 
-Usage: false_alarms.py [DRAWS] [--fit] [WORD]. With --fit, each draw is a whole default fit; without,
-the search is left out, which is many times faster. WORD picks the cases whose names have it.
+Usage: false_alarms.py [DRAWS] [--fit] [WORD]. With --fit, each draw is a whole default fit.
+Otherwise the search is left out, which is many times faster. WORD picks the cases that have it.
 """
 
 import sys
@@ -69,7 +69,10 @@ def groups(source, column, n_train, n_test, n_shared=0):
         table = real(*source)
         label = rankdata(table[column], "dense") - 1
         turn = rng.permutation(label.max() + 1)[label]
-        table, label = table.drop(columns=column)[turn < (n := n_train + n_test + n_shared)], turn[turn < n]
+        table, label = (
+            table.drop(columns=column)[turn < (n := n_train + n_test + n_shared)],
+            turn[turn < n],
+        )
         is_test = np.where(label < n_shared, rng.random(len(label)) < 0.5, label >= n - n_test)
         design = {"train_groups": label[~is_test], "test_groups": label[is_test]}
         return table[~is_test], table[is_test], design

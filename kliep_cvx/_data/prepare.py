@@ -27,6 +27,7 @@ class Sample:
     rows: RowStream
     draw: Draw
     size: float  # the effective number of independent rows in the whole sample
+    drawn_share: float  # of its rows
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,10 @@ def prepare(
     *draws, ranked = observe(
         drawn[0], drawn[1], [column.kind == "text" for column in schema.columns]
     )
+    shares = [min(len(at), limit) / s.n_rows for at, s in zip(chosen, streams, strict=True)]
     first, second = (
-        Sample(rows, draw, draw.whole_size(min(1, limit / rows.n_rows)))
-        for rows, draw in zip((train, test), draws, strict=True)
+        Sample(rows, draw, draw.whole_size(share), share)
+        for rows, draw, share in zip((train, test), draws, shares, strict=True)
     )
     return Samples(schema, first, second, seeds, ranked)
 

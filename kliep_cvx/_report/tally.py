@@ -1,21 +1,24 @@
-"""One pass over a sample that counts each column's values in fine bins."""
+"""Count each column's values in the training, the weighted training and the test sample."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from .._data.prepare import Sample
-from .._data.schema import Column, Schema
+from .._data.prepare import Samples
+from .._data.ranks import Ranked
+from .._data.schema import Column
 from .._data.stream import RowStream
 from .._types import Floats
 
-_FINE_BINS = 1000
+_FINE_BINS = 1000  # so a distance is off by 0.001 or so
+_MOST_EXACT_VALUES = 4 * _FINE_BINS
 _BARS = 24
+_UNDRAWN_TAIL = 0.005  # at each end, so that an outlier does not squeeze the bars
 _LARGEST = np.finfo(float).max
-_MAX_WEIGHT_EXPONENT = 10
-WEIGHT_EDGES = np.logspace(-6, _MAX_WEIGHT_EXPONENT, 8 * (_MAX_WEIGHT_EXPONENT + 6) + 1)
+_FARTHEST = 1e100  # in a column's own units; the square is still finite
 
 
 @dataclass(frozen=True)
@@ -23,65 +26,95 @@ class Bins:
     """Bin k holds values above ``edges[k - 1]`` up to ``edges[k]``; the very last, the missing."""
 
     edges: Floats
-    bars: Floats  # some of the edges, evenly spaced, to draw with; empty if each value gets a bar
-    center: float
-    unit: float  # moments are taken about the centre in this unit, to keep their digits
+    bars: Floats  # evenly spaced, to draw with; empty if each value gets a bar
+    center: float = 0.0
+    unit: float = 1.0  # moments are taken about the centre in this unit, to keep their digits
+
+    def moments(self, cells: Floats, shares: Floats) -> Floats:
+        """Return for each row of ``shares`` the sums of the observed values and their squares."""
+        with np.errstate(over="ignore"):
+            values = np.clip((cells - self.center) / self.unit, -_FARTHEST, _FARTHEST)
+        values[np.isnan(values)] = 0
+        return np.array([shares @ values, shares @ values**2]).T
 
 
-@dataclass(frozen=True)
-class Tally:
-    """Sums over rows. Arrays have a row for the plain shares and, if weighed, one for weighted."""
+class Tally(NamedTuple):
+    """One column. Arrays have a row for the training, weighted training and test sample."""
 
-    counts: list[Floats]
-    moments: Floats  # by column: the sums of the observed values, and of their squares
-    weight_counts: Floats
-    squares: Floats  # sum of share x weight, and of share x weight squared
-    largest: Floats  # weight, and share x weight
+    bins: Bins
+    counts: Floats
+    moments: Floats
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
-            list(map(np.add, self.counts, other.counts)),
-            self.moments + other.moments,
-            self.weight_counts + other.weight_counts,
-            self.squares + other.squares,
-            np.maximum(self.largest, other.largest),
+
+def tallies(samples: Samples, weights: RowStream, drawn_weighted: Floats) -> Iterator[Tally]:
+    """Use the draws if they hold every row, and else pass once over both samples."""
+    train, test = samples.train, samples.test
+    if train.drawn_share == test.drawn_share == 1:
+        return map(
+            partial(_of_draws, samples, drawn_weighted), samples.schema.columns, samples.ranked
         )
+    pooled = np.concatenate([train.draw.share, test.draw.share])
+    bins = [
+        _thinned(_bins(column, ranked, totals := ranked.totals(pooled)), column, totals)
+        for column, ranked in zip(samples.schema.columns, samples.ranked, strict=True)
+    ]
+    task = partial(_of_chunk, bins)
+    first, second = train.rows.reduce_beside(weights, task, _add), test.rows.reduce(task, _add)
+    both = [np.vstack(pair) for pair in zip(first, second, strict=True)]
+    return map(Tally, bins, both[::2], both[1::2])
 
 
-def choose_bins(schema: Schema, train: Sample, test: Sample) -> list[Bins]:
-    """Put edges at the observations' values, or at quantiles if there are very many."""
-    rows = np.vstack([side.draw.rows.take(side.draw.origin, axis=0) for side in (train, test)])
-    return list(map(_bins, schema.columns, rows.T))
+def _of_draws(samples: Samples, weighted: Floats, column: Column, ranked: Ranked) -> Tally:
+    train, test = slice(len(weighted)), slice(len(weighted), None)
+    parts = (samples.train.draw.share, train), (weighted, train), (samples.test.draw.share, test)
+    totals = np.array([ranked.totals(*part) for part in parts])
+    bins, observed = _bins(column, ranked, totals[0] + totals[2]), ranked.n_observed
+    counts = np.zeros((3, len(bins.edges) + 2))
+    at = ranked.values[:observed].astype(np.intp) if ranked.is_text else slice(observed)
+    counts[:, at], counts[:, -1] = totals[:, :observed], totals[:, observed:].sum(axis=1)
+    return Tally(bins, counts, bins.moments(ranked.values, totals))
 
 
-def tally(side: Sample, bins: list[Bins], weights: RowStream | None) -> Tally:
-    if weights is None:
-        return side.rows.reduce(partial(_tally_chunk, bins), Tally.__add__)
-    return side.rows.reduce_beside(weights, partial(_tally_chunk, bins), Tally.__add__)
-
-
-def _bins(column: Column, cells: Floats) -> Bins:
-    if column.kind == "text":
-        return Bins(np.arange(len(column.levels), dtype=float), np.empty(0), 0.0, 1.0)
-    values = np.sort(cells[~np.isnan(cells)])
-    if not len(values):
-        return Bins(np.empty(0), np.empty(0), 0.0, 1.0)
-    tail = len(values) // 200
-    low, high = values[tail], values[-1 - tail]
+def _bins(column: Column, ranked: Ranked, totals: Floats) -> Bins:
+    """Give each level, or each drawn value, a bin."""
+    values = ranked.values[: ranked.n_observed]
+    if column.kind == "text" or not len(values):
+        return Bins(np.arange(len(column.levels), dtype=float), np.empty(0))
+    below = np.cumsum(totals[: len(values)])
+    quantiles = np.array([_UNDRAWN_TAIL, 0.5, 1 - _UNDRAWN_TAIL])
+    low, middle, high = values[np.searchsorted(below, below[-1] * quantiles)]
     if low == high:
         low, high = values[0], values[-1]
-    edges, bars = np.unique(values), np.empty(0)
-    if len(edges) > _BARS:
-        if len(edges) > 4 * _FINE_BINS:
-            edges = values[np.linspace(0, len(values) - 1, _FINE_BINS).astype(np.intp)]
-            edges = np.append(edges, np.nextafter(edges, -np.inf)[1:][np.diff(edges) == 0])
-        bars = 2 * np.linspace(low / 2, high / 2, _BARS + 1)
-        edges = np.union1d(edges, bars)
-    return Bins(edges, bars, float(values[len(values) // 2]), float(high / 2 - low / 2) or 1.0)
+    # Halves, since the whole range can overflow.
+    bars = 2 * np.linspace(low / 2, high / 2, _BARS + 1) if len(values) > _BARS else np.empty(0)
+    return Bins(values, bars, float(middle), float(high / 2 - low / 2) or 1.0)
+
+
+def _thinned(bins: Bins, column: Column, totals: Floats) -> Bins:
+    """Keep quantiles of very many values. A value that many rows share keeps its own bin."""
+    edges = bins.edges
+    if column.kind != "text" and len(edges) > _MOST_EXACT_VALUES:
+        below = np.cumsum(totals[: len(edges)])
+        edges = edges[np.searchsorted(below, np.linspace(0, below[-1], _FINE_BINS))]
+        edges = np.append(edges, np.nextafter(edges, -np.inf)[1:][np.diff(edges) == 0])
+    return Bins(np.union1d(edges, bins.bars), bins.bars, bins.center, bins.unit)
+
+
+def _of_chunk(
+    bins: list[Bins], coded: Floats, share: Floats, weights: Floats | None = None
+) -> list[Floats]:
+    """Return each column's counts and moments in turn."""
+    shares = share[None] if weights is None else np.array([share, share * weights])
+    return [
+        sums
+        for column, cells in zip(bins, coded.T, strict=True)
+        for sums in (_count(cells, shares, column.edges), column.moments(cells, shares))
+    ]
 
 
 def _count(cells: Floats, shares: Floats, edges: Floats) -> Floats:
     """Sum the shares in each bin. Sorting is several times faster than a search for each cell."""
+    cells = np.where(np.isnan(cells), np.inf, cells)
     order = np.argsort(cells)
     below = np.zeros((len(shares), len(cells) + 1))
     np.cumsum(shares.take(order, axis=1), axis=1, out=below[:, 1:])
@@ -89,25 +122,5 @@ def _count(cells: Floats, shares: Floats, edges: Floats) -> Floats:
     return np.diff(below.take(np.append(0, ends), axis=1))
 
 
-def _tally_chunk(
-    bins: list[Bins], coded: Floats, share: Floats, weights: Floats | None = None
-) -> Tally:
-    shares = share[None]
-    weight_counts: Any = np.zeros(0)
-    squares, largest = np.zeros(2), np.zeros(2)
-    if weights is not None:
-        weights = np.where(share > 0, weights, 0)
-        shares = np.array([share, share * weights])
-        position = np.searchsorted(WEIGHT_EDGES[1:-1], weights)
-        weight_counts = np.bincount(position, share, len(WEIGHT_EDGES) - 1)
-        squares = np.array([shares[1].sum(), shares[1] @ weights])
-        largest = np.array([weights.max(), shares[1].max()])
-    counts, moments = [], np.empty((len(shares), len(bins), 2))
-    for index, (column, cells) in enumerate(zip(bins, coded.T, strict=True)):
-        missing = np.isnan(cells)
-        counts.append(_count(np.where(missing, np.inf, cells), shares, column.edges))
-        with np.errstate(over="ignore"):
-            values = np.clip((cells - column.center) / column.unit, -1e100, 1e100)
-        values[missing] = 0
-        moments[:, index, 0], moments[:, index, 1] = shares @ values, shares @ values**2
-    return Tally(counts, moments, weight_counts, squares, largest)
+def _add(first: list[Floats], second: list[Floats]) -> list[Floats]:
+    return list(map(np.add, first, second))

@@ -188,7 +188,8 @@ class KLIEP(Weighter):
             model = solved.model
             report = diagnose(samples, shift, solved.weights, model.solution)
             progress.step()
-        report = replace(report, sigma=model.ratio.basis.sigma, sigma_at_edge=model.sigma_at_edge)
+        at_edge = settings.sigmas is not None and model.sigma_at_edge
+        report = replace(report, sigma=model.ratio.basis.sigma, sigma_at_edge=at_edge)
         return self._conclude(samples, solved, report)
 
     def _adopt(self, result: FitResult[KernelModel], weights: Any) -> Self:

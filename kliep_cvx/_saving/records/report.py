@@ -19,10 +19,11 @@ _REPORT_RANGES = {
     "largest_weight_share": NOT_NEGATIVE,
     "kl_divergence": NOT_NEGATIVE,
     "unmatched_share": SHARE,
+    "p_value": SHARE,
 }
 _BALANCE_RANGES = dict.fromkeys(
     ("ks_before", "ks_after", "missing_train", "missing_test", "unmatched_share"), SHARE
-)
+) | dict.fromkeys(("ks_noise", "contribution"), SHARE)
 
 
 def write_report(report: Report) -> Tree:

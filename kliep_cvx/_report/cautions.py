@@ -1,0 +1,108 @@
+"""What a user should know before relying on the verdict. The thresholds are in docs/report.md."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._data.prepare import Samples
+from .._features.shift import Shift
+from .._types import Floats
+from .clustering import looks_clustered
+from .noise import KOLMOGOROV
+from .result import ColumnBalance
+from .weights import NEGLIGIBLE, WeightFigures
+from .wording import listed
+
+_FALSE_ALARMS = 0.01  # the chance that noise alone raises a caution, over all columns
+_LARGE = 0.1  # a KS distance that matters whatever it was before: a quarter of a deviation
+_SMALL = 0.04  # one that never matters: a tenth of a deviation, the usual limit of balance
+_TINY_SAMPLE = 30  # rows; a mean of fewer is not even near normal
+_BLIND = 0.4  # a KS distance of a whole deviation
+
+
+def shift_cautions(
+    samples: Samples,
+    shift: Shift,
+    columns: tuple[ColumnBalance, ...],
+    sizes: Floats,
+    weights: WeightFigures,
+    weighted: Floats,
+) -> Iterator[str]:
+    """Check the weights for samples that differ. ``weighted`` is the weighted training draw."""
+    before, after, noise = np.array([(c.ks_before, c.ks_after, c.ks_noise) for c in columns]).T
+    noise = noise * _for_many(len(columns))
+    # Uneven weights leave fewer rows, and so more noise.
+    widening = np.sqrt((1 / sizes) @ [1 / weights.kept_share, 1] / (1 / sizes).sum(axis=1))
+    beyond_chance = after > np.maximum(noise * widening, _SMALL)
+    worse = beyond_chance & (after > before + _SMALL)
+    worse |= (after > before.max() + _SMALL / 2) & (after > noise)
+    left = beyond_chance & ((after > _LARGE) | (after > before / 2)) & ~worse
+    if left.any():
+        yield f"The weights did not remove the shift in {_worst(columns, left)}."
+    elif distances := _left_on_axis(samples, shift, weighted):
+        yield f"The weights did not remove the shift in the columns taken together ({distances})."
+    if worse.any():
+        yield f"The weights made the balance worse in {_worst(columns, worse)}."
+    if weights.negligible_share > 0.5:
+        yield (
+            f"{weights.negligible_share:.0%} of the training rows have a weight below "
+            f"{NEGLIGIBLE}, so they are in effect dropped."
+        )
+    if (size := weights.kept_share * samples.train.size) < _TINY_SAMPLE:
+        yield (
+            f"The effective sample is tiny: about {size:.0f} independent training rows. Whatever "
+            "is computed with the weights will be noisy."
+        )
+    if looks_clustered(samples, before.max()):
+        yield (
+            "The rows look clustered, and chance differences between clusters can pass for a "
+            "shift. If rows share a customer, a site or a day, pass train_groups and test_groups."
+        )
+
+
+def no_shift_cautions(
+    samples: Samples, columns: tuple[ColumnBalance, ...], unmatched: bool
+) -> Iterator[str]:
+    """Say so if the test could have missed even a large shift."""
+    size = min(min(side.size, side.draw.n_units) for side in (samples.train, samples.test))
+    large = np.array([column.ks_before > _BLIND for column in columns])
+    if size < _TINY_SAMPLE / 2 or unmatched or (large.any() and size < _TINY_SAMPLE):
+        worst = max(columns, key=lambda column: column.ks_before)
+        yield (
+            f"One sample is worth only about {size:,.0f} independent row(s), so even a large shift "
+            f"could go unnoticed. {listed([worst.name])} differs most (KS {worst.ks_before:.2f})."
+        )
+
+
+def _for_many(count: int) -> float:
+    """Widen a noise level from one test at 5% to many, by the tail of Kolmogorov's law."""
+    return float(np.sqrt(np.log(2 * count / _FALSE_ALARMS) / 2) / KOLMOGOROV)
+
+
+def _worst(columns: tuple[ColumnBalance, ...], chosen: Floats) -> str:
+    found = sorted((columns[index] for index in np.flatnonzero(chosen)), key=lambda c: -c.ks_after)
+    which = f"in {listed([found[0].name])}, " * (len(found) > 1)
+    distances = _distances(found[0].ks_before, found[0].ks_after)
+    return f"{listed([column.name for column in found])} ({which}{distances})"
+
+
+def _distances(before: float, after: float) -> str:
+    return f"KS {before:.2f} before and {after:.2f} after"
+
+
+def _left_on_axis(samples: Samples, shift: Shift, weighted: Floats) -> str:
+    """Return the KS distances along the learned axis, if most of the first one is left."""
+    train, test = samples.train.draw, samples.test.draw
+    positions = np.concatenate([shift.held_out_train, shift.held_out_test])
+    order = np.argsort(positions)
+    ends = np.diff(positions[order]) > 0
+    if not (ends.any() and weighted.any()):
+        return ""
+    weighted = weighted / weighted.sum()
+    before, after = (
+        np.abs(np.cumsum(np.append(-share, test.share)[order])[:-1][ends]).max()
+        for share in (train.share, weighted)
+    )
+    variance = train.design_effect * np.sum(weighted**2 / train.counts) + 1 / test.size
+    limit = max(before / 2, _LARGE, KOLMOGOROV * _for_many(1) * np.sqrt(variance))
+    return _distances(before, after) if after > limit else ""

@@ -1,0 +1,75 @@
+"""The report's sentences on the verdict, and on how the rows were counted."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from .._data.prepare import Samples
+from .overlap import Overlap
+from .weights import WeightFigures
+
+_NAMED = 5
+_EQUAL = 1.001  # no weight above this, and the weights change nothing
+
+NO_SHIFT = "The samples could not be told apart. Train without weights: they add only noise."
+_ASSUMPTION = (
+    "Weighting assumes that the outcome depends on the columns in the same way in both "
+    "populations, which cannot be checked without labelled test rows."
+)
+
+
+def usable(weights: WeightFigures) -> str:
+    if weights.largest < _EQUAL:
+        return (
+            "The samples differ, but every weight is 1: the fit found no correction that would "
+            f"help more than its noise would harm. {_ASSUMPTION}"
+        )
+    return (
+        "The samples differ, and the training rows cover most of the test rows. "
+        f"{_worth(weights)} {_ASSUMPTION}"
+    )
+
+
+def poor(overlap: Overlap, causes: Sequence[str], weights: WeightFigures) -> str:
+    if not overlap.is_poor:
+        return (
+            f"{_worth(weights)} That is too few to train on. Set max_weight, use a wider kernel "
+            f"or sigma='auto', or leave out what differs most: {listed(causes)}."
+        )
+    return (
+        f"{overlap.unmatched:.0%} of the test rows resemble no training row, because of "
+        f"{listed(causes)}. Do not rely on the weights: leave such columns out if they are ids, "
+        "dates or artefacts of collection, or else gather training rows like the test rows."
+    )
+
+
+def design(samples: Samples) -> Iterator[str]:
+    """Say so for each sample whose rows were not counted as independent draws."""
+    for name, sample in [("training", samples.train), ("test", samples.test)]:
+        draw, rows = sample.draw, f"{sample.rows.n_rows:,} {name} rows"
+        worth = f"are worth about {sample.size:,.0f} independent ones."
+        if draw.reading == "counts":
+            yield (
+                f"The {rows} were read as a table of counts, of {sample.rows.total_weight:,.0f} "
+                "observations. If the weights are survey weights, divide them by their mean."
+            )
+        if draw.reading == "copies":
+            yield f"Exact copies of a row count as one draw, so the {rows} {worth}"
+        if draw.group is not None:
+            groups = "at least " * (sample.drawn_share < 1) + f"{draw.n_units:,} groups"
+            other = samples.train.draw.group if name == "test" else None
+            if other is not None and (shared := len(np.intersect1d(draw.group, other))):
+                groups += f", {shared:,} of them shared with the training rows,"
+            yield f"The {rows} come in {groups} and {worth}"
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
+    return ", ".join(map(repr, names[:_NAMED])) + more
+
+
+def _worth(weights: WeightFigures) -> str:
+    return (
+        f"The weighted rows are worth about {weights.effective_size:,.0f} unweighted ones "
+        f"({weights.effective_share:.0%})."
+    )
