@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._types import Floats, Indices
+from .frames import columns_of
 from .opening import open_rows
 from .ranks import Ranked, number_by_content
 from .stream import RowStream
@@ -28,9 +29,9 @@ def open_groups(groups: Any, rows: RowStream) -> RowStream | None:
 
 def read_groups(labels: RowStream, rows: Indices, numbers: dict[Any, int]) -> Indices:
     """Return a number for the label of each of ``rows``, adding new labels to ``numbers``."""
-    cells = [cell for table, _ in labels.take(rows) for cell in _cells(table)]
+    cells = [cell for table, _ in labels.take(rows) for cell in columns_of(table)[0].to_list()]
     distinct = dict.fromkeys(cells)
-    if any(cell is None or type(cell).__name__ == "NAType" or cell != cell for cell in distinct):
+    if None in distinct:
         raise ValueError(
             f"{labels.role} has missing labels. Give each such row a label of its own."
         )
@@ -89,7 +90,3 @@ def _scores(column: Ranked, share: Floats) -> list[Floats]:
     totals = column.totals(share)
     ranks = (np.cumsum(totals) - totals / 2)[column.position]
     return [ranks, np.abs(ranks - totals.sum() / 2).round(9)]
-
-
-def _cells(table: Any) -> list[Any]:
-    return table[:, 0].tolist() if isinstance(table, np.ndarray) else table[:, 0].to_list()

@@ -47,6 +47,7 @@ def prepare(
     seeds: Seeds,
     n_centers: int = 1,
     groups: Groups = (None, None),
+    infinities: bool = False,
 ) -> Samples:
     """Learn the schema from a draw of both samples, and code them by it."""
     streams, rng = (train, test), seeds.stream("draw")
@@ -55,7 +56,8 @@ def prepare(
     limit = _draw_limit(schema.width, n_centers)
     chosen = [choose_rows(rows.n_rows, limit, rng) for rows in streams]
     pieces = [rows.take(at) for rows, at in zip(streams, chosen, strict=True)]
-    schema = schema.learn([[table for table, _ in taken] for taken in pieces], positions)
+    tables = [[table for table, _ in taken] for taken in pieces]
+    schema = schema.learn(tables, positions, [s.n_rows for s in streams], infinities)
     train, test = (coded(rows, schema) for rows in streams)
     limit = _draw_limit(schema.width, n_centers)
     numbers: dict[Any, int] = {}

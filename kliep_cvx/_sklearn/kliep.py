@@ -213,7 +213,7 @@ def learn_features(
     """Take the first two steps of a fit. The report needs the shift with any features."""
     n_centers = max(settings.center_counts(test.n_rows))
     check_size(settings.final.solver, test.n_rows, n_centers)
-    samples = prepare(train, test, settings.seeds, n_centers, groups)
+    samples = prepare(train, test, settings.seeds, n_centers, groups, settings.sigmas is None)
     shift = find_shift(samples, quick=not settings.learns_axis)
     features = shift if settings.learns_axis else ColumnFeatures(samples, settings.standardize)
     return samples, shift, features
