@@ -67,7 +67,7 @@ def _column(column: Tree, balance: Tree) -> Tree:
     drawn = set(balance["_histogram"]["labels"]) - {"(other)", "(missing)"}
     if column["kind"] == "text" and (levels != sorted(levels) or not drawn <= set(levels)):
         raise Damage(f"the levels of column {column['name']!r} must be those in the report")
-    added = {"other_code": len(levels), "anchors": [], "reach": [], "infinities": []}
+    added = {"other_code": len(levels), "common_values": [], "reach": [], "infinities": []}
     return _members(column, "name", "kind", "levels") | added
 
 

@@ -43,7 +43,7 @@ def _write_column(column: Column) -> Tree:
         "kind": column.kind,
         "levels": column.levels,
         "other_code": len(column.levels),  # so that a lost level cannot shift the codes unnoticed
-        "anchors": column.anchors.values.tolist() if column.anchors else [],
+        "common_values": column.anchors.values.tolist() if column.anchors else [],
         "reach": column.anchors.reach.tolist() if column.anchors else [],
         "infinities": column.infinities or (),
     }
@@ -54,12 +54,13 @@ def _read_column(record: Record) -> Column:
     count = record.integer("other_code")
     record.require("levels", len(set(levels)) == len(levels) == count, f"{count} distinct texts")
     record.require("levels", kind == "text" or not levels, f"empty for a {kind}")
-    values, reach, ends = (_numbers(record, key) for key in ("anchors", "reach", "infinities"))
-    record.require("anchors", values[:-1] < values[1:], "in rising order")
-    record.require("reach", len(reach) == len(values), "as long as the anchors")
+    values, reach = _numbers(record, "common_values"), _numbers(record, "reach")
+    ends = _numbers(record, "infinities")
+    record.require("common_values", values[:-1] < values[1:], "in rising order")
+    record.require("reach", len(reach) == len(values), "as long as the common values")
     record.require("reach", reach >= 0, "at least 0")
     record.require("infinities", not len(ends) or (len(ends) == 2 and ends[0] < ends[1]), "a range")
-    record.require("kind", kind != "text" or not len(values), "a number or date to have anchors")
+    record.require("kind", kind != "text" or not len(values), "number or date")
     anchors = Anchors(values, reach) if len(values) else None
     infinities = (float(ends[0]), float(ends[1])) if len(ends) else None
     return Column(record.text("name"), kind, levels, anchors=anchors, infinities=infinities)
