@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from sklearn.metrics import check_scoring
 
@@ -15,6 +15,7 @@ from .weighter import Weighter
 class _WeightedScorer:
     weighter: Weighter
     scorer: Callable[..., float]
+    weighs_rows: ClassVar = True  # so a search inside ImportanceWeighted need not give it weights
 
     # No sample_weight here: a search hands its scorer the weights that it trains with, and
     # importance weights would then count twice.
@@ -38,8 +39,8 @@ def make_weighted_scorer(
     Parameters
     ----------
     weighter : KLIEP
-        Fitted, plain or frozen, on the columns that the scorer will get. Its ``max_weight``
-        bounds the weights of the scored rows.
+        A fitted weighter, plain or frozen. It takes its own columns, by name, from a frame that
+        has more. Its ``max_weight`` bounds the weights of the scored rows.
     scoring : str or callable
         A scikit-learn scorer that takes ``sample_weight``, or its name.
 
@@ -48,12 +49,12 @@ def make_weighted_scorer(
     callable
         ``scorer(estimator, X, y)``, for the ``scoring`` argument of cross validation and searches.
     """
-    kliep = unwrap(weighter)
-    if not is_fitted(kliep):
+    fitted = unwrap(weighter)
+    if not is_fitted(fitted):
         raise ValueError("The weighter must be fitted: pass KLIEP().fit(X_train, X_test).")
     if not (isinstance(scoring, str) or callable(scoring)):
         raise ValueError(
             f"scoring must be one scorer or its name, such as 'accuracy', got {scoring!r}."
         )
     # The copy keeps the scorer as it is when the user's object is fitted again.
-    return _WeightedScorer(copy(kliep), check_scoring(scoring=scoring))
+    return _WeightedScorer(copy(fitted), check_scoring(scoring=scoring))

@@ -9,15 +9,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.opening import open_rows
 from .._data.row_weights import checked_weight
+from .._data.samples import warn_if_reordered
 from .._types import Floats
 from .borrowed import capped_weights, is_fitted, unwrap
 from .kliep import KLIEP
-from .routing import open_route
+from .routing import check_reachable, fit_weighted, requested_arguments, score_weighted
 from .weighter import Weighter
 
 
@@ -31,10 +33,12 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
     Parameters
     ----------
     estimator : scikit-learn estimator
-        A model whose ``fit`` takes ``sample_weight``, or a Pipeline or search that ends in one.
+        A model whose ``fit`` takes ``sample_weight``, or any nesting of pipelines, searches and
+        other wrappers around such models.
     weighter : KLIEP, optional
         An unfitted one, by default ``KLIEP()``, is fitted to ``X`` and ``X_test``. A fitted one,
-        plain or frozen, is used as it is, and stays fitted when this estimator is cloned.
+        plain or frozen, is used as it is, and stays fitted when this estimator is cloned. It takes
+        its own columns, by name, from a frame that has more.
     flatten : float, default 1.0
         The power, from 0 to 1, to which the weights are raised. 0 ignores the shift, and 1
         corrects all of it at the price of the most variance.
@@ -51,7 +55,7 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
         Those of ``estimator_``, where it has them.
     """
 
-    __metadata_request__fit: ClassVar = {"X_test": True}
+    __metadata_request__fit: ClassVar = {"X_test": True, "train_groups": True, "test_groups": True}
     _is_clone = False
 
     def __init__(self, estimator: Any, weighter: Any = None, *, flatten: float = 1.0) -> None:
@@ -59,7 +63,17 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
         self.weighter = weighter
         self.flatten = flatten
 
-    def fit(self, X: Any, y: Any, *, X_test: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        X_test: Any = None,
+        sample_weight: Any = None,
+        train_groups: Any = None,
+        test_groups: Any = None,
+        **params: Any,
+    ) -> Self:
         """Weigh the rows and train a clone of the estimator.
 
         Parameters
@@ -73,11 +87,21 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
         sample_weight : array of shape (n_train,), optional
             Survey weights or counts. They multiply the importance weights, and an unfitted
             weighter gets them as ``train_weight``.
+        train_groups, test_groups : array, optional
+            For an unfitted weighter, the group of each row of ``X`` and of ``X_test``.
+        **params
+            Further arguments for the estimator, such as ``eval_set``, or ``groups`` for a search.
+            They arrive unchanged, so the rows of an ``eval_set`` get no importance weights.
 
         Returns
         -------
         ImportanceWeighted
             This estimator.
+
+        Raises
+        ------
+        ValueError
+            If the weights cannot reach a model that is trained, or a search that scores it.
 
         Warns
         -----
@@ -88,14 +112,17 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
         if isinstance(flatten, bool) or not isinstance(flatten, Real) or not 0 <= self.flatten <= 1:
             raise ValueError(f"flatten must be a number from 0 to 1, got {flatten!r}.")
         estimator = clone(self.estimator)
-        arguments = open_route(estimator)
+        check_reachable(estimator)
         n_rows = open_rows(X, "X").n_rows
         own = None if sample_weight is None else checked_weight("sample", n_rows, sample_weight)
-        weighter = self._fitted_weighter(X, X_test, own, n_rows)
+        warn_if_reordered(sample_weight, "sample_weight", X, "X", stacklevel=3)
+        groups = {"train_groups": train_groups, "test_groups": test_groups}
+        groups = {name: value for name, value in groups.items() if value is not None}
+        weighter = self._fitted_weighter(X, X_test, own, groups, n_rows)
         weights = capped_weights(weighter, X) ** float(flatten)
         if own is not None:
             weights *= own
-        estimator.fit(X, y, **dict.fromkeys(arguments, weights))
+        fit_weighted(estimator, X, y, weights, params)
         self.estimator_, self.weighter_, self.sample_weight_ = estimator, weighter, weights
         return self
 
@@ -124,8 +151,7 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
 
         To score held-out training rows, use :func:`make_weighted_scorer`.
         """
-        given = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return float(self._trained().score(X, y, **given))
+        return score_weighted(self._trained(), X, y, sample_weight)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -158,6 +184,13 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
                 )
         return super().set_params(**params)
 
+    def get_metadata_routing(self) -> Any:
+        """Return this estimator's requests, with the further arguments that its parts request."""
+        requests = get_routing_for_object(super().get_metadata_routing())  # a copy
+        for name in requested_arguments(self.estimator) - requests.fit.requests.keys():
+            requests.fit.add_request(param=name, alias=True)
+        return requests
+
     def __sklearn_clone__(self) -> Self:
         twin = super().__sklearn_clone__()
         twin._is_clone = True
@@ -170,19 +203,22 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
         tags.estimator_type, tags.target_tags = inner.estimator_type, inner.target_tags
         tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
         tags.input_tags.allow_nan = inner.input_tags.allow_nan
+        tags.input_tags.sparse = inner.input_tags.sparse
         return tags
 
     def _trained(self) -> Any:
         check_is_fitted(self, "estimator_")
         return self.estimator_
 
-    def _fitted_weighter(self, X: Any, X_test: Any, own: Floats | None, n_rows: int) -> Weighter:
+    def _fitted_weighter(
+        self, X: Any, X_test: Any, own: Floats | None, groups: dict[str, Any], n_rows: int
+    ) -> Weighter:
         weighter = KLIEP() if self.weighter is None else unwrap(self.weighter)
         if is_fitted(weighter):
-            if X_test is not None:
+            if unused := " and ".join(["X_test"] * (X_test is not None) + list(groups)):
                 raise ValueError(
-                    "The weighter is already fitted, so X_test would be ignored. "
-                    "Leave X_test out, or pass an unfitted KLIEP."
+                    f"The weighter is already fitted, so {unused} would be ignored. "
+                    f"Leave {unused} out, or pass an unfitted weighter."
                 )
             return copy(weighter)  # so that refitting the user's object leaves ours alone
         if X_test is None:
@@ -198,4 +234,4 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
                 "the weighter, or leave one row out of X_test.",
                 stacklevel=3,
             )
-        return clone(weighter).fit(X, X_test, train_weight=own)
+        return clone(weighter).fit(X, X_test, train_weight=own, **groups)

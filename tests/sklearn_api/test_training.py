@@ -3,8 +3,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
@@ -20,7 +22,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from kliep_cvx import KLIEP, ImportanceWeighted, load
+from kliep_cvx import KLIEP, ImportanceWeighted, load, make_weighted_scorer
 
 rng = np.random.default_rng(0)
 X, X_TEST = rng.normal(0, 1, (300, 1)), rng.normal(0.9, 0.4, (200, 1))
@@ -113,11 +115,12 @@ def test_weights_reach_the_members_of_a_vote(kliep):
     assert_allclose(model.predict(X), vote.fit(X, Y, sample_weight=kliep.weights_).predict(X))
 
 
-def test_with_routing_an_ensembles_members_must_ask(kliep):
+def test_with_routing_some_member_of_an_ensemble_must_accept(kliep):
     with config_context(enable_metadata_routing=True):
-        ridge = Ridge(30).set_fit_request(sample_weight=None)
-        model = ImportanceWeighted(make_pipeline(VotingRegressor([("a", ridge)])), kliep)
-        with pytest.raises(ValueError, match="members that ask"):
+        ridge = Ridge(30).set_fit_request(sample_weight=False)
+        vote = VotingRegressor([("a", ridge), ("b", ridge)])
+        model = ImportanceWeighted(make_pipeline(vote), kliep)
+        with pytest.raises(ValueError, match="declined it"):
             model.fit(X, Y)
         ridge.set_fit_request(sample_weight=True)
         assert_allclose(model.fit(X, Y).predict(X), ridge.fit(X, Y, kliep.weights_).predict(X))
@@ -208,6 +211,56 @@ def test_frames_with_text_reach_both_the_weighter_and_the_pipeline(frame):
     assert (list(model.feature_names_in_), model.n_features_in_) == (["x", "kind"], 2)
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_fitted_weighter_takes_its_own_columns(frame):
+    train, test = ({"x": x[:, 0], "z": np.sin(5 * x[:, 0])} for x in (X, X_TEST))
+    kliep = quick().fit(frame(train), frame(test))
+    wide = frame({"z": train["z"], "count": COUNTS, "x": train["x"]})
+    model = ImportanceWeighted(Ridge(), kliep).fit(wide, Y)
+    assert_allclose(model.sample_weight_, kliep.weights_)
+    assert model.n_features_in_ == 3
+    score = make_weighted_scorer(kliep, "r2")(model, wide, Y)
+    assert_allclose(score, model.score(wide, Y, kliep.weights_))
+    with pytest.raises(ValueError, match="has the extra 'count'"):
+        kliep.predict(wide)
+    with pytest.raises(ValueError, match=r"lacks 'z'\."):
+        model.fit(frame({"x": train["x"], "count": COUNTS}), Y)
+
+
+def test_own_columns_may_be_numbered_but_need_names(kliep):
+    wide = pd.DataFrame({7: COUNTS, 0: X[:, 0]})
+    named = quick().fit(pd.DataFrame(X), pd.DataFrame(X_TEST))
+    assert_allclose(ImportanceWeighted(Ridge(), named).fit(wide, Y).sample_weight_, named.weights_)
+    with pytest.raises(ValueError, match="has 2 features"):
+        ImportanceWeighted(Ridge(), kliep).fit(wide, Y)
+
+
+def test_groups_go_to_an_unfitted_weighter(routing):
+    groups = {"train_groups": np.argsort(X[:, 0]).argsort() // 10, "test_groups": np.arange(200)}
+    model = ImportanceWeighted(Ridge(), quick())
+    params = {"X_test": X_TEST, **groups}
+    fitted = cross_validate(model, X, Y, cv=2, params=params, return_estimator=True)["estimator"][0]
+    groups["train_groups"] = groups["train_groups"][150:]
+    report = str(fitted.weighter_.report())
+    assert report == str(quick().fit(X[150:], X_TEST, **groups).report())
+    assert report != str(quick().fit(X[150:], X_TEST).report())
+
+
+def test_own_weights_in_another_order_than_the_frame_are_reported(kliep):
+    with pytest.warns(UserWarning, match="sample_weight has the index of X in another order"):
+        ImportanceWeighted(Ridge(), kliep).fit(
+            pd.DataFrame(X), Y, sample_weight=pd.Series(COUNTS)[::-1]
+        )
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.coo_matrix])
+def test_a_sparse_matrix_reaches_the_weighter_the_model_and_the_scorer(form, kliep):
+    model = ImportanceWeighted(Ridge(), quick()).fit(form(X), Y, X_test=form(X_TEST))
+    assert_allclose(model.estimator_.coef_, Ridge().fit(form(X), Y, kliep.weights_).coef_)
+    score = make_weighted_scorer(kliep, "r2")(model, form(X), Y)
+    assert_allclose(score, model.score(X, Y, kliep.weights_))
+
+
 def test_pickle_keeps_the_model_and_the_weighter(kliep):
     model = ImportanceWeighted(Ridge(), kliep).fit(X, Y)
     restored = pickle.loads(pickle.dumps(model))
@@ -246,6 +299,7 @@ def test_other_mistakes_are_named(kliep):
     for weighter, arguments, message in [
         (None, {}, "Pass X_test"),
         (kliep, {"X_test": X_TEST}, "X_test would be ignored"),
+        (kliep, {"train_groups": COUNTS}, "train_groups would be ignored"),
         (Ridge(), {"X_test": X_TEST}, "must be a KLIEP"),
         (FrozenEstimator(KLIEP()), {"X_test": X_TEST}, "before freezing"),
         (kliep, {"sample_weight": COUNTS[1:]}, "sample_weight must have one number"),
