@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._types import Floats
-from .terms import SmoothTerm
+from .terms import LevelTerm, SmoothTerm
+from .trees import TreeTerm
 
-Term = SmoothTerm
+Term = SmoothTerm | LevelTerm | TreeTerm
 
 _NAMED_COLUMNS = 4
 
@@ -43,7 +44,7 @@ class Axis:
         """Name each term's shape and columns."""
         parts = []
         for term in self.terms:
-            shown = ", ".join(names[column] for column in term.columns)
+            shown = ", ".join(names[column] for column in sorted(term.columns))
             if len(term.columns) > _NAMED_COLUMNS:
                 shown = f"{len(term.columns)} columns"
             parts.append(f"{term.label}({shown})")

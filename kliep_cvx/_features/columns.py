@@ -63,6 +63,9 @@ class ColumnFeatures:
         order = np.argsort(waits / share)
         return order, self.held_out[1].take(order, axis=0), False
 
+    def tilt_until(self, cap: float | None) -> None:
+        return None
+
     def lengths(self, landmarks: Floats) -> tuple[list[float], Floats]:
         points, (few, many) = self.held_out[1], _MEDIAN_OF
         distances = cdist(landmarks[:few], points[:: 1 + len(points) // many])

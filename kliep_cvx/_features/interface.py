@@ -39,5 +39,8 @@ class Features(Protocol):
         The flag says whether rows at even steps stand for the sample best, not the first ones.
         """
 
+    def tilt_until(self, cap: float | None) -> float | None:
+        """Return how far the points are themselves the log weight; None if they are not at all."""
+
     def lengths(self, landmarks: Floats) -> tuple[list[float], Floats]:
         """Return distances over which the ratio may vary, and the score that each must earn."""

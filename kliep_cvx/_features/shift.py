@@ -4,16 +4,23 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import logsumexp
 
 from .._data.prepare import Samples
 from .._types import Floats, Indices
 from .axis import Axis
 from .columns import mean_and_spread
 
-_INFLUENCE_ROWS = 500
-_LENGTHS = (0.35, 0.6, 0.9, 1.3)
-_PENALTIES = np.array([6, 4, 0, 6])
-_FEW_POSITIONS = 16
+_INFLUENCE_ROWS = 500  # a column's influence is then right to about 5%
+_STEPS_PER_DEVIATION = 16  # held-out positions are rounded to these, so that folds have few rows
+_NARROW = (0.45, 1.0)  # times the root of the axis's deviation
+_WIDE = 20  # deviations; kernels that wide bend the ratio by under 1%
+_PENALTY = 5.0  # nats that a narrow width must gain; less, and chance changes the choice
+_FLATTERY = 0.05  # of the axis's overfit: narrow kernels would fit that too, unseen by the folds
+# A training outlier gets no more weight than the next rows, or than nearly all test rows, would.
+_LONE_ROWS, _TEST_TAIL = 2.5, 0.01
+_CAP_OVERSHOOT = 0.03  # of the cap's headroom: the draw's error, so that the cap does bind
 
 
 @dataclass(frozen=True)
@@ -24,27 +31,31 @@ class Shift:
     map: Axis
     held_out_train: Floats
     held_out_test: Floats
+    p_value: float
 
     @property
     def held_out(self) -> tuple[Floats, Floats]:
-        return self.held_out_train[:, None], self.held_out_test[:, None]
+        step = self._spread / _STEPS_PER_DEVIATION or 1.0
+        train, test = (np.round(t / step) * step for t in (self.held_out_train, self.held_out_test))
+        return train[:, None], test[:, None]
 
     @cached_property
     def influence(self) -> Floats:
         """How far each column moves the axis, in nats."""
-        rows = np.vstack([self.samples.train.draw.rows, self.samples.test.draw.rows])
-        chosen = self.samples.seeds.stream("influence").permutation(len(rows))[:_INFLUENCE_ROWS]
-        return self.map.influence(rows[chosen])
+        draws, rng = (
+            (self.samples.train.draw, self.samples.test.draw),
+            self.samples.seeds.stream("influence"),
+        )
+        rows = [d.rows[rng.choice(len(d.rows), _INFLUENCE_ROWS // 2, p=d.share)] for d in draws]
+        return self.map.influence(rng.permutation(np.vstack(rows)))
 
     @property
     def scale(self) -> Floats:
-        draws, columns = (
-            (self.samples.train.draw, self.samples.test.draw),
-            self.samples.schema.columns,
-        )
-        scale = np.full(len(columns), np.inf)
+        train, test = self.samples.train.draw, self.samples.test.draw
+        scale = np.full(len(self.influence), np.inf)
         for index in np.flatnonzero(self.influence).tolist():
-            spread = 1 if columns[index].kind == "text" else mean_and_spread(*draws, index)[1]
+            is_text = self.samples.schema.columns[index].kind == "text"
+            spread = 1 if is_text else mean_and_spread(train, test, index)[1]
             scale[index] = spread / self.influence[index]
         return scale
 
@@ -54,19 +65,51 @@ class Shift:
 
     def landmarks(self) -> tuple[Indices, Floats, bool]:
         """Order the test rows along the axis, so that even steps are its quantiles."""
-        points = self.map.place(self.samples.test.draw.rows)
-        order = np.argsort(points[:, 0], kind="stable")
-        return order, points[order], True
+        order = np.argsort(self._positions[1], kind="stable")
+        return order, self._positions[1][order, None], True
 
     def lengths(self, landmarks: Floats) -> tuple[list[float], Floats]:
-        if not self.map.terms:
+        """Return one so wide that it keeps the axis's ratio, and two that can bend it."""
+        if not self._spread:
             return [1.0], np.zeros(1)  # on a constant axis, every width gives equal weights
-        train, test = self.samples.train.draw, self.samples.test.draw
-        positions = np.concatenate([self.held_out_train, self.held_out_test])
-        variance = np.cov(positions, aweights=np.concatenate([train.share, test.share]), ddof=0)
         # The axis is in nats: a stronger shift has more spread, but also a steeper ratio.
-        lengths = [factor * float(variance**0.25) for factor in _LENGTHS]
-        # Scores this close differ by chance, so a width must earn its distance from the usual best.
-        penalties = _PENALTIES * (1 / train.size + 1 / test.size)
-        # On few positions even narrow kernels have little to overfit, so only ties need breaking.
-        return lengths, penalties if len(np.unique(landmarks)) > _FEW_POSITIONS else penalties / 20
+        narrow = [factor * self._spread**0.5 for factor in _NARROW]
+        train, test = self.samples.train.draw, self.samples.test.draw
+        overfit = max(test.share @ (self._positions[1] - self.held_out_test), 0)
+        penalty = _PENALTY / (train.size + test.size) + _FLATTERY * overfit
+        penalties = penalty * np.array([1, 1, 0])
+        return [*narrow, _WIDE * max(self._spread, 1.0)], penalties
+
+    def tilt_until(self, cap: float | None) -> float:
+        """Follow the axis as far as rows vouch for it, and until the weights reach any cap."""
+        train, test = self.samples.train.draw, self.samples.test.draw
+        at_train, at_test = self._positions
+        vouched = max(
+            _exceeded_by(_LONE_ROWS / train.counts.sum(), at_train, train.share),
+            _exceeded_by(_TEST_TAIL, at_test, test.share),
+        )
+        aim = np.inf if cap is None else np.log(cap + _CAP_OVERSHOOT * (cap - 1))
+
+        def excess(top: float) -> float:
+            return top - logsumexp(np.minimum(at_train, top), b=train.share) - aim
+
+        if cap is None or excess(vouched) <= 0:
+            return vouched
+        low = at_train.min()
+        return float(brentq(excess, low, vouched) if excess(low) < 0 else low)
+
+    @cached_property
+    def _positions(self) -> list[Floats]:
+        return [
+            self.map.place(side.draw.rows)[:, 0] for side in (self.samples.train, self.samples.test)
+        ]
+
+    @cached_property
+    def _spread(self) -> float:
+        positions = np.concatenate([self.held_out_train, self.held_out_test])
+        shares = np.concatenate([self.samples.train.draw.share, self.samples.test.draw.share])
+        return float(np.sqrt(np.cov(positions, aweights=shares, ddof=0)))
+
+
+def _exceeded_by(tail: float, positions: Floats, share: Floats) -> float:
+    return float(np.quantile(positions, max(1 - tail, 0), method="inverted_cdf", weights=share))

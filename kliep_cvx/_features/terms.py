@@ -1,13 +1,13 @@
 """The terms that an axis is a sum of. Arrays here have one column for each row of data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import ndtr
 
 from .._types import Floats, Indices
-from .variables import Variable
+from .variables import Lookup, Variable
 
 _LOWEST_EXPONENT = -30  # a bump this low adds nothing, and lower ones give slow denormal numbers
 
@@ -17,6 +17,10 @@ class Polynomial:
     """Products of variables. Each row of ``monomials`` lists the factors of one feature."""
 
     monomials: Indices
+
+    @property
+    def is_additive(self) -> bool:
+        return bool((self.monomials == self.monomials[:, :1]).all())
 
     def features(self, forms: Floats) -> Floats:
         result = forms[self.monomials[:, 0]]
@@ -46,7 +50,7 @@ class Bumps:
 
 @dataclass(frozen=True, eq=False)
 class Ramps:
-    """A rise from 0 to 1 between each pair of neighbouring knots, which are ranks from 0 to 1."""
+    """A rise from 0 to 1 between each two knots, which are ranks. Only saved models have it."""
 
     knots: Floats
 
@@ -78,9 +82,39 @@ class SmoothTerm:
         """Return, for each of ``columns``, the change in value if it were as in other rows."""
         forms, borrowed = self._forms(coded), self._forms(other)
         owner = np.array([variable.column for variable in self.variables])[:, None]
+        if isinstance(self.shape, Polynomial) and self.shape.is_additive:
+            moved = self.shape.features(borrowed) - self.shape.features(forms)
+            return (
+                (owner[self.shape.monomials[:, 0]] == self.columns).T * self.coefficients
+            ) @ moved
         mixed = (np.where(owner == column, borrowed, forms) for column in self.columns)
         after = np.array([self.coefficients @ self.shape.features(swapped) for swapped in mixed])
         return after - self.coefficients @ self.shape.features(forms)
 
+    def scaled(self, factor: float) -> "SmoothTerm":
+        return replace(self, coefficients=factor * self.coefficients)
+
     def _forms(self, coded: Floats) -> Floats:
-        return np.array([variable.form(coded) for variable in self.variables])
+        return np.array([variable.of(coded[:, variable.column]) for variable in self.variables])
+
+
+@dataclass(frozen=True, eq=False)
+class LevelTerm:
+    """An effect for each level of one column."""
+
+    effects: Lookup
+
+    label = "levels"
+
+    @property
+    def columns(self) -> list[int]:
+        return [self.effects.column]
+
+    def value(self, coded: Floats) -> Floats:
+        return self.effects.of(coded[:, self.effects.column])
+
+    def changes(self, coded: Floats, other: Floats) -> Floats:
+        return (self.value(other) - self.value(coded))[None]
+
+    def scaled(self, factor: float) -> "LevelTerm":
+        return LevelTerm(replace(self.effects, scores=factor * self.effects.scores))

@@ -16,8 +16,7 @@ class Indicator:
     share: float
     opposite: float | None = None  # in a column of two values, the other; any third maps to 0
 
-    def form(self, coded: Floats) -> Floats:
-        cells = coded[:, self.column]
+    def of(self, cells: Floats) -> Floats:
         holds = np.isnan(cells) if np.isnan(self.value) else cells == self.value
         scores = 2 * (holds - self.share)  # as wide as a z-score when the share is a half
         return scores if self.opposite is None else scores * (holds | (cells == self.opposite))
@@ -31,10 +30,23 @@ class Score:
     knots: Floats
     scores: Floats
 
-    def form(self, coded: Floats) -> Floats:
-        scores = np.interp(coded[:, self.column], self.knots, self.scores)
+    def of(self, cells: Floats) -> Floats:
+        scores = np.interp(cells, self.knots, self.scores)
         scores[np.isnan(scores)] = 0
         return scores
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """A score for each of some sorted values. Any other value, and missing, maps to 0."""
+
+    column: int
+    values: Floats
+    scores: Floats
+
+    def of(self, cells: Floats) -> Floats:
+        nearest = np.searchsorted(self.values[:-1], cells)
+        return np.where(self.values[nearest] == cells, self.scores[nearest], 0)
 
 
 Variable = Indicator | Score

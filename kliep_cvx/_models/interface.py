@@ -6,10 +6,10 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
+from kliep_solvers import LOG_CEILING
+
 from .._data.stream import RowStream
 from .._types import Floats
-
-_LARGEST_EXPONENT = 700.0  # exp overflows at 709.8; this leaves room for sums
 
 
 class Ratio(Protocol):
@@ -70,4 +70,4 @@ def training_weights(log_weights: RowStream, cap: float | None) -> RowStream:
 
 
 def finite_exp(exponents: Floats) -> Floats:
-    return np.exp(np.minimum(exponents, _LARGEST_EXPONENT))
+    return np.exp(np.minimum(exponents, LOG_CEILING))

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data.prepare import Samples
 from .._data.stream import RowStream
-from .._features.evidence import ALPHA, combine, p_value
+from .._features.evidence import ALPHA
 from .._features.shift import Shift
 from .._models.interface import Certificate
 from .._types import Floats
@@ -28,7 +28,7 @@ _LARGE_UNMATCHED = 0.25
 def diagnose(samples: Samples, shift: Shift, weights: RowStream, solution: Certificate) -> Report:
     """Judge the training weights. A model with a kernel width adds that to the result."""
     train, test = samples.train, samples.test
-    p = combine(p_value(samples), 0)
+    p = shift.p_value
     figures, weighted = weight_figures(train, weights), weighted_draw(train, weights)
     sizes = column_sizes(samples)
     columns = _balances(samples, shift, weights, weighted, sizes)

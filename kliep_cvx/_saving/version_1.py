@@ -40,6 +40,7 @@ def to_version_2(tree: Tree) -> Tree:
             "ratio": {
                 "features": _SPACES[ratio["space"]["type"]](ratio["space"]),
                 **_members(ratio["basis"], "centers", "sigma", "constant", "log_height"),
+                "tilt_until": None,
                 "log_alpha": ratio["log_alpha"],
             },
         },

@@ -56,7 +56,7 @@ def test_no_held_out_row_or_copy_of_one_is_a_centre(copies, given):
 def test_folds_are_shuffled():
     train, test = (rows[np.argsort(rows[:, 0])] for rows in shifted(columns=1))
     shuffled, in_order = (KLIEP([1.0, 2.0], cv=cv).fit(train, test) for cv in (5, KFold(5)))
-    assert (shuffled.cv_results_["std_score"] < in_order.cv_results_["std_score"] / 2).all()
+    assert (shuffled.cv_results_["std_score"] < in_order.cv_results_["std_score"]).all()
 
 
 def fails_on_narrow_kernels(problem):

@@ -1,155 +1,110 @@
-"""Choose terms one at a time, for as long as each brings more evidence than it costs."""
+"""Choose a few smooth terms, one at a time, while each brings more evidence than it costs."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._types import Floats
-from .candidates import GROUP_SIZE, Candidates
-from .logistic import Labels, Regression, fit_logistic
-from .shapes import Term
+from ..axis import Axis
+from .candidates import Candidate, Candidates, broad
+from .logistic import Regression, fit_logistic
+from .measures import Forms
+from .pool import Finding, Pool
 
-_FIRST_TERM_COST = 3.0  # claiming any shift at all takes more than refining one
-_MAX_ROUNDS = 20
-_MAX_FEATURES = 300
-_REFITS = 3
+# These bound the time. On public tables, twice as many of both gained under 0.5%.
+_ROUNDS = 3  # for each family of shapes
+_MAX_FEATURES = 120  # no term is added to a fit that has more
+# A promised gain is rough, so a runner-up that comes this close gets a fit too.
+_CLOSE_SHARE, _CLOSE_NATS = 0.8, 3.0
 
 
-@dataclass(frozen=True)
-class Choice:
-    """A term in the model."""
-
-    term: Term
+class _Offer(NamedTuple):
+    term: Candidate
     features: Floats
+    gain: float
     variance: float
-    coefficients: Floats
+
+    @property
+    def profit(self) -> float:
+        return self.gain - self.term.cost
 
 
 @dataclass(frozen=True)
 class Selection:
     """Some terms, fitted together. ``merit`` is their evidence less their costs."""
 
-    choices: list[Choice]
+    chosen: list[Candidate]
+    sizes: list[int]
     fit: Regression
-    merit: float
+    merit: float = 0.0
 
-    @property
-    def used(self) -> set[int]:
-        return {variable for choice in self.choices for variable in choice.term.variables}
+    def offer(self, term: Candidate, forms: Forms) -> _Offer:
+        features = term.features(forms)
+        return _Offer(term, features, *self.fit.promise(features))
 
-
-class Selector:
-    """Forward selection with pruning, on one set of labelled rows."""
-
-    def __init__(self, candidates: Candidates, labels: Labels) -> None:
-        self._candidates = candidates
-        self._labels = labels
-        test = labels.weight @ labels.is_test
-        self.prior_log_odds = float(np.log(test / (labels.weight.sum() - test)))
-        self._empty = self._refit([], self.prior_log_odds)
-
-    def thorough(self) -> Selection:
-        """Search all shapes."""
-        best = self._climb(self._empty, GROUP_SIZE)
-        # A broad term, once in, hides the few narrow ones that might have done better.
-        if any(len(choice.term.variables) > 1 for choice in best.choices):
-            narrow = self._climb(self._empty, 1)
-            if narrow.choices:
-                best = max(best, self._climb(narrow, GROUP_SIZE), key=lambda path: path.merit)
-        return best if best.merit > self._empty.merit + _FIRST_TERM_COST else self._empty
-
-    def quick(self) -> Selection:
-        """Fit means and spreads in one go, and search only if they show no clear shift."""
-        terms = list(self._candidates.broad())
-        if 0 < sum(len(term.variables) for term in terms) <= _MAX_FEATURES:
-            choices = [self._choice(term, None) for term in terms]
-            selection = self._refit(choices, self.prior_log_odds)
-            if selection.merit > self._empty.merit + 20:
-                return selection
-        return self.thorough()
-
-    def _climb(self, current: Selection, most_variables: int) -> Selection:
-        """Add terms on at most so many variables until none pays."""
-        for _ in range(_MAX_ROUNDS if self._candidates.variables else 0):
-            terms = self._candidates.propose(current.fit, current.used)
-            grown = self._grow(current, (t for t in terms if len(t.variables) <= most_variables))
-            if grown is None or grown.merit <= current.merit:
-                break
-            current = self._prune(self._retune(grown))
-        return current
-
-    def _grow(self, current: Selection, terms: Iterable[Term]) -> Selection | None:
-        """Refit with each of the most promising terms, and return the best result."""
-        used, room = current.used, _MAX_FEATURES - len(current.fit.design)
-        chosen = {choice.term for choice in current.choices}
-        hopes = []
-        for term in dict.fromkeys(terms):
-            if term not in chosen and len(features := self._candidates.features(term)) <= room:
-                gain, variance = current.fit.promise(features)
-                if (hope := gain - self._candidates.cost(term, used)) > -1:
-                    hopes.append((hope, len(features), variance, term))
-        hopes.sort(key=lambda entry: -entry[0])
-        close = [entry for entry in hopes[:_REFITS] if entry[0] > hopes[0][0] / 2 - 5]
-        # The prediction flatters flexible terms, so the best single feature always gets a try.
-        simplest = [entry for entry in hopes[len(close) :] if entry[1] == 1][:1]
-        intercept = current.fit.coefficients[0]
-        trials = (
-            self._refit([*current.choices, self._choice(term, variance)], intercept)
-            for _, _, variance, term in close + simplest
+    def grown(self, pool: Pool, *offers: _Offer) -> "Selection":
+        sizes = self.sizes + [len(offer.features) for offer in offers]
+        fit = fit_logistic(
+            pool,
+            np.vstack([self.fit.design, *(offer.features for offer in offers)]),
+            np.repeat(np.arange(len(sizes)), sizes),
+            np.append(self.fit.variances, [offer.variance for offer in offers]),
+            np.append(self.fit.coefficients, np.zeros(sum(sizes) - sum(self.sizes))),
         )
-        return max(trials, key=lambda trial: trial.merit, default=None)
+        terms = [offer.term for offer in offers]
+        gain = fit.evidence - self.fit.evidence - sum(term.cost for term in terms)
+        return Selection(self.chosen + terms, sizes, fit, self.merit + gain)
 
-    def _retune(self, current: Selection) -> Selection:
-        """Give each term the prior variance that suits it now."""
-        choices = [
-            replace(choice, variance=current.fit.worth(span)[1])
-            for choice, span in zip(current.choices, _spans(current.choices), strict=True)
-        ]
-        retuned = self._refit(choices, current.fit.coefficients[0])
-        return retuned if retuned.merit > current.merit else current
+    def finding(self, pool: Pool, forms: Forms) -> Finding:
+        intercept, *pieces = np.split(self.fit.coefficients, np.cumsum([1, *self.sizes])[:-1])
+        terms = (term.fitted(forms, piece) for term, piece in zip(self.chosen, pieces, strict=True))
+        axis = Axis(tuple(terms), float(intercept[0] - pool.prior_log_odds))
+        held_out = np.zeros(len(pool.weight))
+        if self.chosen:
+            held_out = self.fit.held_out_log_odds(pool) - pool.prior_log_odds
+        return Finding(axis, held_out, self.merit, sum(term.cost for term in self.chosen))
 
-    def _prune(self, current: Selection) -> Selection:
-        """Drop terms that later ones have made needless."""
-        while len(current.choices) > 1:
-            worth = [current.fit.worth(span)[0] for span in _spans(current.choices)]
-            weakest = int(np.argmin(np.subtract(worth, self._costs(current.choices))))
-            others = current.choices[:weakest] + current.choices[weakest + 1 :]
-            if worth[weakest] > 10:
+
+def select(pool: Pool, forms: Forms, rng: np.random.Generator) -> Selection:
+    """Add polynomials first: a flexible term would fit their shifts too, but with more noise."""
+    current, shuffled = _nothing(pool), rng.permutation(len(pool.weight))
+    for family in Candidates.polynomials, Candidates.flexible:
+        for _ in range(_ROUNDS):
+            if not forms.variables or len(current.fit.design) > _MAX_FEATURES:
+                return current
+            used = {int(forms.column[k]) for term in current.chosen for k in term.variables}
+            terms = family(Candidates(forms, current.fit, used, shuffled))
+            before, current = current, _best_growth(pool, forms, current, terms)
+            if current is before:
                 break
-            pruned = self._refit(others, current.fit.coefficients[0])
-            if pruned.merit < current.merit:
-                break
-            current = pruned
-        return current
-
-    def _choice(self, term: Term, variance: float | None) -> Choice:
-        features = self._candidates.features(term)
-        variance = variance or self._empty.fit.promise(features)[1]
-        return Choice(term, features, variance, np.zeros(len(features)))
-
-    def _costs(self, choices: list[Choice]) -> list[float]:
-        used: set[int] = set()
-        costs = []
-        for choice in choices:
-            costs.append(self._candidates.cost(choice.term, used))
-            used.update(choice.term.variables)
-        return costs
-
-    def _refit(self, choices: list[Choice], intercept: float) -> Selection:
-        design = np.vstack([np.ones(len(self._labels.weight)), *(c.features for c in choices)])
-        variance = np.repeat([c.variance for c in choices], [len(c.features) for c in choices])
-        start = np.concatenate([[intercept], *(choice.coefficients for choice in choices)])
-        fit = fit_logistic(self._labels, design, variance, start)
-        choices = [
-            replace(choice, coefficients=fit.coefficients[span])
-            for choice, span in zip(choices, _spans(choices), strict=True)
-        ]
-        return Selection(choices, fit, fit.evidence - sum(self._costs(choices)))
+    return current
 
 
-def _spans(choices: list[Choice]) -> list[slice]:
-    """Return each term's rows of the design."""
-    ends = accumulate((len(choice.features) for choice in choices), initial=1)
-    return [slice(start, stop) for start, stop in pairwise(ends)]
+def select_broad(pool: Pool, forms: Forms) -> Selection | None:
+    """Fit all means and spreads in one go, if they are few."""
+    if not 0 < len(forms.variables) + len(forms.measures) <= 2 * _MAX_FEATURES:
+        return None
+    empty = _nothing(pool)
+    return empty.grown(pool, *(empty.offer(term, forms) for term in broad(forms)))
+
+
+def _nothing(pool: Pool) -> Selection:
+    ones, start = np.ones((1, len(pool.weight))), np.array([pool.prior_log_odds])
+    return Selection([], [], fit_logistic(pool, ones, np.empty(0, np.intp), np.empty(0), start))
+
+
+def _best_growth(
+    pool: Pool, forms: Forms, current: Selection, terms: Iterable[Candidate]
+) -> Selection:
+    offers: list[_Offer] = []
+    for term in dict.fromkeys(terms):
+        if term not in current.chosen:
+            offers = sorted([*offers, current.offer(term, forms)], key=lambda o: -o.profit)[:2]
+    trials = (
+        current.grown(pool, offer)
+        for offer in offers
+        if offer.profit > max(_CLOSE_SHARE * offers[0].profit - _CLOSE_NATS, -1)
+    )
+    return max([current, *trials], key=lambda trial: trial.merit)

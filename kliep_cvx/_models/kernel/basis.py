@@ -1,9 +1,11 @@
 """Gaussian kernels in the log domain."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.distance import cdist
+
+from kliep_solvers import LOG_FLOOR
 
 from ..._types import Floats, Indices
 
@@ -11,17 +13,21 @@ _BLOCK_CELLS = 100_000  # a block and its copies stay in the processor's cache
 _MIN_BLOCK_ROWS = 256  # with fewer, the calls cost more than the cache saves
 FAR = 1e140  # in kernel widths; beyond it, squares overflow
 _LARGEST_EXPANDED = 1e3  # rounding then moves a kernel by about 1e-13 of its value
-_LOG_FLOOR = -100.0  # lower exponents add nothing to a sum, and give slow denormal numbers
 
 
 @dataclass(frozen=True)
 class Basis:
-    """A kernel at each centre, and last, if ``constant``, the function 1."""
+    """A kernel at each centre, and last, if ``constant``, the function 1.
+
+    On an axis that is a log ratio, ``tilt_until`` multiplies each kernel by that ratio, which
+    stops rising at this position. Wide kernels then tend to the ratio, and not to a constant.
+    """
 
     centers: Floats
     sigma: float
     constant: bool
     log_height: Floats | None = None  # of each kernel, if not 0
+    tilt_until: float | None = None
 
     def __len__(self) -> int:
         return len(self.centers) + self.constant
@@ -32,6 +38,9 @@ class Basis:
         kernels = result[: len(self.centers)]
         if len(kernels):
             _log_gaussians(self.centers, points, self.sigma, out=kernels)
+        if self.tilt_until is not None:
+            kernels += np.minimum(points[:, 0], self.tilt_until)
+            kernels -= np.minimum(self.centers, self.tilt_until)
         if self.log_height is not None:
             kernels += self.log_height[:, None]
         result[len(self.centers) :] = 0
@@ -41,7 +50,8 @@ class Basis:
         """Return the basis functions at sorted positions."""
         kernels = columns[columns < len(self.centers)]
         height = None if self.log_height is None else self.log_height[kernels]
-        return Basis(self.centers[kernels], self.sigma, len(kernels) < len(columns), height)
+        constant = len(kernels) < len(columns)
+        return replace(self, centers=self.centers[kernels], constant=constant, log_height=height)
 
     def log_ratio(self, log_alpha: Floats, points: Floats) -> Floats:
         """Return the log of the weighted sum of the basis functions at each point."""
@@ -85,7 +95,7 @@ def log_sum(log_terms: Floats, weight: Floats) -> Floats:
         log_terms, weight = log_terms[weight > 0], weight[weight > 0]
     top = log_terms.max(axis=0)
     log_terms -= top
-    terms = np.exp(np.maximum(log_terms, _LOG_FLOOR, out=log_terms), out=log_terms)
+    terms = np.exp(np.maximum(log_terms, LOG_FLOOR, out=log_terms), out=log_terms)
     return top + np.log(weight @ terms)
 
 

@@ -62,7 +62,10 @@ def tune(samples: Samples, features: Features, settings: Settings, progress: Pro
         sigmas, penalties = settings.sigmas, np.zeros(len(settings.sigmas))
     else:
         sigmas, penalties = features.lengths(pool.points)
-    grid = Grid(sigmas, penalties, counts, pool, train.draw, test.draw, *features.held_out)
+    family = partial(
+        Basis, constant=settings.constant, tilt_until=features.tilt_until(settings.max_weight)
+    )
+    grid = Grid(family, sigmas, penalties, counts, pool, train.draw, test.draw, *features.held_out)
     validation = cross_validate(grid, settings, progress)
 
     best = validation.order[0]
@@ -71,7 +74,7 @@ def tune(samples: Samples, features: Features, settings: Settings, progress: Pro
     problem, basis = build_problem(
         train_points,
         _placed(test.rows, features.map),
-        Basis(pool.points[chosen], float(validation.sigma[best]), settings.constant),
+        family(pool.points[chosen], float(validation.sigma[best])),
         settings.smoothing / train.size,
         settings.max_weight,
     )

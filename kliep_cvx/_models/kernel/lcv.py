@@ -1,7 +1,8 @@
 """Likelihood cross validation of the kernel width and the number of centres."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -11,12 +12,14 @@ from kliep_solvers import Problem, SolverError
 from ..._data.design import Draw
 from ..._data.folds import Split, folds
 from ..._progress import Progress
-from ..._types import Floats
+from ..._types import Floats, sum_by
 from ..interface import finite_exp
 from ..settings import Method
 from .basis import Basis, log_sum
 from .centers import CenterPool
 from .settings import Settings
+
+Family = Callable[[Floats, float], Basis]  # from centres and a width
 
 _AXIS_FOLD_CENTERS = 32
 _LARGEST_SCORE = 1e150  # its square is still a finite number
@@ -26,6 +29,7 @@ _LARGEST_SCORE = 1e150  # its square is still a finite number
 class Grid:
     """The candidates, and the observations and their points to try them on."""
 
+    family: Family
     sigmas: list[float]
     penalties: Floats  # for each width, what is taken off its mean score before ranking
     counts: list[int]
@@ -81,12 +85,13 @@ def cross_validate(grid: Grid, settings: Settings, progress: Progress) -> Valida
     counts = grid.counts
     if grid.pool.evenly and len(counts) == 1:
         counts = [min(counts[0], _AXIS_FOLD_CENTERS)]
+    test_share = grid.test.size / (grid.train.size + grid.test.size)
     tasks = [
         delayed(_score_widths)(
             grid.sigmas,
             grid.pool.points[grid.pool.choose(count, grid.pool.allowed(grid.test, test))],
-            _Fold(grid.train_points, train, grid.test_points, test),
-            settings.constant,
+            _Fold(test_share, *_parts(grid.train_points, train), *_parts(grid.test_points, test)),
+            grid.family,
             settings.smoothing / grid.train.size / train.fitted.sum(),
             settings.folds,
         )
@@ -110,53 +115,72 @@ def cross_validate(grid: Grid, settings: Settings, progress: Progress) -> Valida
     return result
 
 
+class _Part(NamedTuple):
+    points: Floats
+    share: Floats
+
+
 @dataclass(frozen=True)
 class _Fold:
-    train_points: Floats
-    train: Split
-    test_points: Floats
-    test: Split
+    test_share: float  # of both samples' evidence
+    train: _Part
+    held_train: _Part
+    test: _Part
+    held_test: _Part
+
+    def __post_init__(self) -> None:
+        if not all(len(part.share) for part in (self.train, self.test, self.held_test)):
+            raise ValueError("cv gave a fold with no rows on one side. Use fewer folds.")
 
     def problem(self, basis: Basis, smoothing: float, start: Floats | None) -> Problem:
-        train, train_share = _part(self.train_points, self.train.fitted)
-        test, test_share = _part(self.test_points, self.test.fitted)
-        log_mass = log_sum(basis.log_kernel(train), train_share)
         return Problem(
-            basis.log_kernel(test),
-            log_mass,
-            test_weight=test_share,
+            basis.log_kernel(self.test.points),
+            log_sum(basis.log_kernel(self.train.points), self.train.share),
+            test_weight=self.test.share,
             smoothing=smoothing,
             start=start,
         )
 
     def score(self, basis: Basis, log_alpha: Floats) -> float:
         """Return the held-out mean log weight, less the excess of held-out training weight."""
-        test, share = _part(self.test_points, self.test.held_out)
-        score = share @ basis.log_ratio(log_alpha, test)
-        if self.train.held_out.any():
-            train, share = _part(self.train_points, self.train.held_out)
-            score += 1 - share @ finite_exp(basis.log_ratio(log_alpha, train))
-        return float(score)
+        (train, train_share), (test, test_share) = self.held_train, self.held_test
+        at_test = basis.log_ratio(log_alpha, test)
+        if not len(train):
+            return float(test_share @ at_test)
+        at_train = basis.log_ratio(log_alpha, train)
+        if basis.tilt_until is None:
+            return float(test_share @ at_test + 1 - train_share @ finite_exp(at_train))
+        # A tilted ratio has no bound, so one training row could decide the score above. The
+        # likelihood of each row's sample has the same optimum, and no such rows.
+        p = self.test_share
+        gain_train, gain_test = (
+            -np.logaddexp(np.log1p(-p), np.log(p) + t) for t in (at_train, at_test)
+        )
+        return float((1 - p) * train_share @ gain_train + p * test_share @ (at_test + gain_test))
 
 
-def _part(points: Floats, weight: Floats) -> tuple[Floats, Floats]:
-    if not weight.any():
-        raise ValueError("cv gave a fold with no rows on one side. Use fewer folds.")
-    return points[weight > 0], weight[weight > 0] / weight.sum()
+def _parts(points: Floats, split: Split) -> Iterator[_Part]:
+    """Yield the fitted and the held-out rows. Equal points of a line are merged."""
+    for weight in split:
+        rows, weight = points[weight > 0], weight[weight > 0]
+        if rows.shape[1] == 1:
+            values, position = np.unique(rows[:, 0], return_inverse=True)
+            rows, weight = values[:, None], sum_by(position, weight)
+        yield _Part(rows, weight / weight.sum())
 
 
 def _score_widths(
     sigmas: list[float],
     centers: Floats,
     fold: _Fold,
-    constant: bool,
+    family: Family,
     smoothing: float,
     method: Method,
 ) -> tuple[Floats, str | None]:
     """Score one fold from wide to narrow, starting each solve from the last."""
     scores, start, trouble = np.full(len(sigmas), np.nan), None, None
     for index in np.argsort(sigmas)[::-1]:
-        basis = Basis(centers, sigmas[index], constant)
+        basis = family(centers, sigmas[index])
         problem = fold.problem(basis, smoothing, start)
         try:
             solution = method.solve(problem)

@@ -11,8 +11,9 @@ from ..reading import FINITE, POSITIVE, Record
 from ..tags import Kind, Tags, read_tagged, write_tagged
 from .schema import require_codes
 from .terms import SMOOTH
+from .trees import LEVELS, TREES
 
-TERMS: Tags = {"smooth": SMOOTH}
+TERMS: Tags = {"smooth": SMOOTH, "levels": LEVELS, "trees": TREES}
 
 
 def _write_axis(axis: Axis) -> Tree:

@@ -26,6 +26,7 @@ def write_ratio(ratio: KernelRatio) -> Tree:
         "sigma": ratio.basis.sigma,
         "constant": ratio.basis.constant,
         "log_height": ratio.basis.log_height,
+        "tilt_until": ratio.basis.tilt_until,
         "log_alpha": ratio.log_alpha,
     }
 
@@ -34,7 +35,9 @@ def read_ratio(record: Record, schema: Schema) -> KernelRatio:
     features = read_tagged(FEATURES, record.record("features"), schema)
     centers = record.floats("centers", (None, features.n_dimensions), _COORDINATE)
     height = None if record.is_null("log_height") else record.floats("log_height", (len(centers),))
-    basis = Basis(centers, record.number("sigma", POSITIVE), record.flag("constant"), height)
+    tilt = None if record.is_null("tilt_until") else record.number("tilt_until", _COORDINATE)
+    record.require("tilt_until", tilt is None or features.n_dimensions == 1, "null without an axis")
+    basis = Basis(centers, record.number("sigma", POSITIVE), record.flag("constant"), height, tilt)
     log_alpha = record.floats("log_alpha", (len(basis),), LOGARITHM)
     record.require("log_alpha", np.isfinite(log_alpha).any(), "finite somewhere")
     return KernelRatio(features, basis, log_alpha)

@@ -1,0 +1,115 @@
+"""Blend the smooth axis with boosted trees, if held-out rows show that the trees pay."""
+
+from collections.abc import Iterator
+from math import log
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import logsumexp
+
+from ..._data.folds import folds
+from ..._data.prepare import Samples
+from ..._types import Floats, sum_by
+from ..axis import Axis
+from ..terms import Bumps
+from .binning import quantile_bins
+from .boosting import Booster, as_term, boost
+from .logistic import best_variance
+from .measures import INDICATED_LEVELS, Tabulated
+from .pool import Finding, Pool
+
+_FOLDS = 4
+_FEWEST_UNITS = 50  # on each side; with fewer, trees only add noise
+# The smooth terms were picked on the rows that score them, which flatters them by a part of
+# their cost. That separates real shifts, where trees help, from simple ones, where they hurt.
+_FLATTERY = 0.7
+# The nats that trees must gain. Their steps are crude on a continuous column, but not on others.
+_PRICE_IF_CONTINUOUS, _PRICE_IF_DISCRETE = 5.0, 1.0
+_UNEVEN = 0.1  # the prior's deviation of the difference between both parts' coefficients
+
+
+def blend_with_trees(
+    samples: Samples, pool: Pool, tables: list[Tabulated], smooth: Finding
+) -> Finding:
+    """Grow trees fold by fold, and give up as soon as they fall behind."""
+    train, test = samples.train.draw, samples.test.draw
+    if not tables or min(train.size, test.size, train.n_units, test.n_units) < _FEWEST_UNITS:
+        return smooth
+    price = np.mean(
+        [_PRICE_IF_DISCRETE if _is_discrete(t) else _PRICE_IF_CONTINUOUS for t in tables]
+    )
+    lead = _FLATTERY * smooth.cost - price
+    if lead <= 0 and not _is_rough(pool, tables, smooth):
+        return smooth
+    boosters, gains = [], []
+    seen, total = np.zeros((2, len(pool.weight)))
+    for booster, held, score in _grow(samples, pool, tables):
+        boosters.append(booster)
+        gains.append(_likelihood(pool, held, score) - _likelihood(pool, held, 0 * score))
+        seen, total = seen + held, total + held * score
+        scores = np.array([smooth.held_out, total / np.where(seen > 0, seen, 1)])
+        mix, gain = _stack(pool, seen, scores)
+        if gain + max(lead, lead * len(boosters) / _FOLDS) < 0:
+            return smooth
+    baseline = np.mean([booster.baseline for booster in boosters]) - pool.prior_log_odds
+    parts = [*((term, mix[1]) for term in smooth.axis.terms), (as_term(boosters), mix[2])]
+    axis = Axis(
+        tuple(term.scaled(factor) for term, factor in parts if factor),
+        float(mix @ [1, smooth.axis.intercept, baseline]),
+    )
+    # Each fold's likelihood ratio is an e-value, and so is their mean.
+    evidence = max(float(logsumexp(gains)) - log(_FOLDS), smooth.log_evidence)
+    return Finding(axis, mix[0] + mix[1:] @ scores, evidence, smooth.cost)
+
+
+def _is_discrete(table: Tabulated) -> bool:
+    return table.is_text or len(table.values) <= INDICATED_LEVELS
+
+
+def _is_rough(pool: Pool, tables: list[Tabulated], smooth: Finding) -> bool:
+    """Tell whether the shift needed a flexible term, or has left residuals in narrow ranges."""
+    if any(isinstance(getattr(term, "shape", None), Bumps) for term in smooth.axis.terms):
+        return True
+    _, residual, curvature = pool.evaluate(smooth.held_out + pool.prior_log_odds)
+    for table in tables:
+        bins = quantile_bins(table.shares)
+        information, score = (sum_by(bins, table.totals(row)) for row in (curvature, residual))
+        if best_variance(information, score)[0] > log(len(tables)) + 2:
+            return True
+    return False
+
+
+def _grow(
+    samples: Samples, pool: Pool, tables: list[Tabulated]
+) -> Iterator[tuple[Booster, Floats, Floats]]:
+    """Yield each fold's trees, the weights that it holds out, and its log ratio at those rows."""
+    train, test, rng = samples.train.draw, samples.test.draw, samples.seeds.stream("trees")
+    per_share = pool.weight / np.concatenate([train.share, test.share])
+    for halves in folds(train, test, _FOLDS, rng):
+        fitted, held = (np.concatenate(parts) * per_share for parts in zip(*halves, strict=True))
+        booster = boost(pool, tables, fitted, held, int(rng.integers(2**31)))
+        score, rows = np.zeros(len(held)), np.flatnonzero(held)
+        score[rows] = as_term([booster]).value(pool.coded[rows])
+        yield booster, held, score + booster.baseline - pool.prior_log_odds
+
+
+def _likelihood(pool: Pool, weight: Floats, log_ratio: Floats) -> float:
+    return pool.evaluate(log_ratio + pool.prior_log_odds, weight)[0]
+
+
+def _stack(pool: Pool, weight: Floats, scores: Floats) -> tuple[Floats, float]:
+    """Return an intercept and both scores' coefficients, and their gain over the first alone.
+
+    The prior leans to equal parts: one fold's trees score worse than the mean of all will.
+    """
+    design = np.vstack([np.ones(len(weight)), scores])
+    strength = np.sqrt(weight.sum() / pool.weight.sum()) / _UNEVEN * scores[0].any()
+    uneven = strength * np.array([0, 1, -1])
+
+    def loss(mix: Floats) -> tuple[float, Floats]:
+        likelihood, residual, _ = pool.evaluate(mix @ design + pool.prior_log_odds, weight)
+        return (uneven @ mix) ** 2 / 2 - likelihood, (uneven @ mix) * uneven - design @ residual
+
+    bounds = [(None, None), (0, 2), (0, 2)]  # above, for samples that separate
+    mix = minimize(loss, [0, 0.5, 0.5], jac=True, bounds=bounds).x
+    return mix, _likelihood(pool, weight, mix @ design) - _likelihood(pool, weight, scores[0])

@@ -1,0 +1,89 @@
+"""Grow boosted trees on a fold of the pool with scikit-learn, and keep them as plain arrays."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier
+from threadpoolctl import ThreadpoolController
+
+from ..._types import Floats
+from ..trees import LEAVES, TreeTerm
+from .binning import BINS, Binned, bin_columns
+from .measures import Tabulated
+from .pool import Pool
+
+_SETTINGS = {
+    "learning_rate": 0.2,  # twice the usual: half the time, and the mean of the folds hides it
+    "max_iter": 200,  # bounds the time
+    "n_iter_no_change": 7,
+    "max_features": 0.5,  # the folds' trees then differ more, so their mean gains more
+    "l2_regularization": 3.0,
+}
+_ROWS_PER_LEAF = 10
+
+
+@dataclass(frozen=True)
+class Booster:
+    """The trees of one fold."""
+
+    inputs: list[Binned]
+    trees: list[Any]  # scikit-learn's arrays of nodes
+    baseline: float
+
+
+def boost(pool: Pool, tables: list[Tabulated], fitted: Floats, held: Floats, seed: int) -> Booster:
+    """Fit on one weighting of the rows, until the loss under the other stops falling."""
+    inputs = bin_columns(tables, pool.is_test, fitted)
+    X, y = np.column_stack([column.bins for column in inputs]), pool.is_test
+    fit, score = np.flatnonzero(fitted), np.flatnonzero(held)
+    model = HistGradientBoostingClassifier(
+        max_leaf_nodes=LEAVES,
+        min_samples_leaf=int(np.ceil(_ROWS_PER_LEAF / pool.counts[fit].mean())),
+        max_bins=BINS,
+        early_stopping=True,
+        random_state=seed,
+        **_SETTINGS,
+    )
+    validation = {"X_val": X[score], "y_val": y[score], "sample_weight_val": held[score]}
+    # Nodes this small are done before a second thread has started.
+    with _threads().limit(limits=1, user_api="openmp"):
+        model.fit(X[fit], y[fit], fitted[fit], **validation)
+    trees = [tree.nodes for (tree,) in model._predictors]
+    return Booster(inputs, trees, float(model._baseline_prediction[0, 0]))
+
+
+def as_term(boosters: list[Booster]) -> TreeTerm:
+    """Return the mean of the boosters, without their baselines."""
+    trees = [(booster.inputs, nodes) for booster in boosters for nodes in booster.trees]
+    sources = {boosters[0].inputs[0].source: 0}
+    splits, leaves = np.zeros((4, len(trees), LEAVES - 1)), np.zeros((len(trees), LEAVES))
+    for tree, (inputs, nodes) in enumerate(trees):
+        is_leaf = nodes["is_leaf"].astype(bool)
+        leaves[tree, : is_leaf.sum()] = nodes["value"][is_leaf] / len(boosters)
+        # Nodes are stored depth first, so a left branch runs from its parent to the right child.
+        next_leaf = (2 ** (np.cumsum(is_leaf) - is_leaf)).tolist()
+        rules = nodes[["feature_idx", "num_threshold", "missing_go_to_left", "right"]].tolist()
+        for split, node in enumerate(np.flatnonzero(~is_leaf).tolist()):
+            feature, cut, missing_left, right = rules[node]
+            source, _, edges = inputs[feature]
+            splits[:, tree, split] = (
+                sources.setdefault(source, len(sources)),
+                edges[int(cut)] if cut < len(edges) else np.inf,
+                not missing_left,
+                next_leaf[right] - next_leaf[node],
+            )
+    return TreeTerm(
+        tuple(sources),
+        splits[0].astype(np.intp),
+        splits[1],
+        splits[2].astype(bool),
+        splits[3].astype(np.uint16),
+        leaves,
+    )
+
+
+@cache
+def _threads() -> ThreadpoolController:
+    return ThreadpoolController()

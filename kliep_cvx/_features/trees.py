@@ -1,0 +1,108 @@
+"""Boosted trees as plain arrays, and a quick way to sum hundreds of them.
+
+No tree is walked. Each split that sends a row to the right rules out the leaves on its left, and
+the row ends in the first leaf that is left (Lucchese et al., 2015). With a bit for each leaf, one
+table lookup applies all of a column's splits in all the trees.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._types import Floats, Indices
+from .variables import Lookup
+
+Masks = NDArray[np.uint16]
+
+LEAVES = 16  # the bits of a mask
+_BLOCK_CELLS = 60_000  # rows x trees that stay in the processor's cache
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column's numbers as they are."""
+
+    column: int
+
+    def of(self, cells: Floats) -> Floats:
+        return cells
+
+
+@dataclass(frozen=True, eq=False)
+class TreeTerm:
+    """A sum of trees. The arrays have a row for each tree, and a column for each split or leaf."""
+
+    inputs: tuple[Cells | Lookup, ...]
+    split_input: Indices
+    threshold: Floats  # a greater value goes right
+    missing_right: NDArray[np.bool_]
+    left_leaves: Masks  # 0 for a split that the tree does not have
+    leaves: Floats  # from left to right
+
+    label = "trees"
+
+    @property
+    def columns(self) -> list[int]:
+        return list(dict.fromkeys(source.column for source in self.inputs))
+
+    def value(self, coded: Floats) -> Floats:
+        return self._sum(self._bins(coded))
+
+    def changes(self, coded: Floats, other: Floats) -> Floats:
+        """Return, for each of ``columns``, the change in value if it were as in other rows."""
+        own, borrowed = (self._masks_by_column(self._bins(rows)) for rows in (coded, other))
+        after = np.full_like(own, 2**LEAVES - 1)
+        after[:-1] = np.bitwise_and.accumulate(own[:0:-1])[::-1]
+        before, changed = after[-1].copy(), np.empty(own.shape[:2])
+        for index in range(len(own)):
+            changed[index] = self._leaf_sum(before & borrowed[index] & after[index])
+            before &= own[index]
+        return changed - self._leaf_sum(before)
+
+    def scaled(self, factor: float) -> "TreeTerm":
+        return replace(self, leaves=factor * self.leaves)
+
+    def _sum(self, bins: Indices) -> Floats:
+        result, size = np.empty(bins.shape[1]), 1 + _BLOCK_CELLS // len(self.leaves)
+        for start in range(0, len(result), size):
+            block = bins[:, start : start + size]
+            masks = np.bitwise_and.reduce(self._tables[1].take(block, axis=0))
+            result[start : start + size] = self._leaf_sum(masks)
+        return result
+
+    def _masks_by_column(self, bins: Indices) -> Masks:
+        owner = np.array([source.column for source in self.inputs])
+        table = self._tables[1]
+        return np.array([np.bitwise_and.reduce(table[bins[owner == c]]) for c in self.columns])
+
+    def _leaf_sum(self, masks: Masks) -> Floats:
+        first = np.bitwise_count(masks ^ (masks - 1)) + np.arange(-1, self.leaves.size - 1, LEAVES)
+        return self.leaves.take(first).sum(axis=1)
+
+    def _bins(self, coded: Floats) -> Indices:
+        """Return each cell's row in the table of masks."""
+        bins, start = np.empty((len(self.inputs), len(coded)), dtype=np.intp), 0
+        for row, source, edges in zip(bins, self.inputs, self._tables[0], strict=True):
+            cells = coded[:, source.column]
+            row[:] = start + np.searchsorted(edges, source.of(cells))
+            row[np.isnan(cells)] = start + len(edges) + 1
+            start += len(edges) + 2
+        return bins
+
+    @cached_property
+    def _tables(self) -> tuple[list[Floats], Masks]:
+        """Each input's thresholds; and the leaves left between them, then for a missing value."""
+        edges, tables = [], []
+        for index in range(len(self.inputs)):
+            splits = np.nonzero((self.split_input == index) & (self.left_leaves > 0))
+            thresholds, passed = np.unique(self.threshold[splits], return_inverse=True)
+            ruled_out = np.zeros((len(thresholds) + 2, len(self.leaves)), dtype=np.uint16)
+            np.bitwise_or.at(ruled_out, (passed + 1, splits[0]), self.left_leaves[splits])
+            np.bitwise_or.accumulate(ruled_out[:-1], out=ruled_out[:-1])
+            if_missing = self.left_leaves[splits] * self.missing_right[splits]
+            np.bitwise_or.at(ruled_out[-1], splits[0], if_missing)
+            edges.append(thresholds)
+            tables.append(~ruled_out)
+        return edges, np.vstack(tables)
