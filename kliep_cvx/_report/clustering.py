@@ -1,5 +1,7 @@
 """Notice rows that seem to come in groups, although the user gave none."""
 
+from itertools import product
+
 import numpy as np
 
 from .._data.design import Draw
@@ -12,7 +14,7 @@ _MOST_ROWS = 2000  # of each sample; more would cost time and show little more
 _MOST_COLUMNS = 30
 _ALIKE = 0.3  # a correlation between neighbouring rows; three deviations, even at 100 rows
 _FAR_APART = 8  # rows an eighth of the table apart share no group, but do share a sort order
-_PROBES = 48
+_PROBES = 12, 48  # rows whose neighbours are found: a few, and more only if those look clumped
 _MUCH_NEARER = 2.5  # overlapping samples give about 1 in any number of columns
 _INTERLEAVED = 0.5  # a larger KS distance explains by itself why rows keep to their own sample
 
@@ -49,13 +51,13 @@ def _comes_in_runs(draw: Draw, columns: list[Ranked], start: int) -> bool:
 def _lies_in_clumps(points: Floats) -> bool:
     """``points`` holds equally many rows of each sample, in random order."""
     count, squares = len(points) // 2, np.einsum("ij,ij->i", points, points)
-    for side in (0, 1):
-        probes = side * count + np.arange(_PROBES)
+    for n_probes, side in product(_PROBES, (0, 1)):
+        probes = side * count + np.arange(n_probes)
         distances = (-2 * points[probes]) @ points.T
         distances += squares
-        distances[np.arange(_PROBES), probes] = np.inf
-        nearest = distances.reshape(_PROBES, 2, count).min(axis=2) + squares[probes, None]
+        distances[np.arange(n_probes), probes] = np.inf
+        nearest = distances.reshape(n_probes, 2, count).min(axis=2) + squares[probes, None]
         own, other = nearest.round(12).T[[side, 1 - side]]
-        if np.mean(other > _MUCH_NEARER**2 * own) < 2 / 3:
+        if np.mean(other > _MUCH_NEARER**2 * own) < 2 / 3 - 2 / n_probes:
             return False
     return True

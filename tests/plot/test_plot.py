@@ -4,6 +4,7 @@ import copy
 import importlib
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -63,9 +64,8 @@ def row_names(ax):
 
 def test_weights_are_the_histogram_of_the_fitted_weights(model):
     shares, edges, _ = drawn(plot.weights(model)).patches[0].get_data()
-    counts = np.histogram(np.maximum(model.weights_, edges[0]), edges)[0]
-    np.testing.assert_allclose(shares, counts / 300)
-    assert shares.sum() == pytest.approx(1)
+    np.testing.assert_allclose(shares, np.histogram(model.weights_, edges)[0] / 300)
+    assert shares.sum() == pytest.approx(np.mean(model.weights_ >= 0.01))
 
 
 def test_balance_puts_each_distance_beside_its_name(model):
@@ -75,7 +75,34 @@ def test_balance_puts_each_distance_beside_its_name(model):
     for line in ax.lines:
         expected = [columns[name][f"ks_{line.get_label()}"] for name in row_names(ax)]
         assert list(line.get_xdata()) == expected
-    assert legend(ax) == ["before", "after"]
+    assert list(ax.containers[0].datavalues) == [columns[n]["ks_noise"] for n in row_names(ax)]
+    assert sorted(legend(ax)) == ["after", "before", "chance alone"]
+
+
+def test_legends_cover_neither_data_nor_title(model):
+    for ax in map(
+        drawn, [plot.balance(model), plot.column(model, "sparse"), plot.column(model, 2)]
+    ):
+        box = ax.get_legend().get_window_extent()
+        assert ax.bbox.y1 - 1 <= box.y0 < box.y1 <= ax.title.get_window_extent().y0
+
+
+def test_the_overview_shows_contributions_unless_widths_were_listed(model):
+    ax = drawn(plot.overview(model)[1, 1])
+    assert row_names(ax)[0] == PRICE
+    assert ax.containers[0].datavalues.sum() == pytest.approx(1)
+    assert "cross validation" in plot.overview(KLIEP([1, 2]).fit(*normals()))[1, 1].get_title()
+
+
+@pytest.mark.parametrize("name", ["many-levels", "no-shift"])
+def test_a_released_model_plots_and_prints(name):
+    released = load(Path(__file__).parents[1] / "saved" / "version-1" / f"{name}.npz")
+    assert "cross validation" in drawn(plot.overview(released)[1, 1]).get_title()
+    assert "saved without" in plot.contributions(released).texts[0].get_text()
+    assert "nan" not in str(released.report())
+    for index in range(released.n_features_in_):
+        names = row_names(plot.column(released, index))
+        assert not ("(other)" in names and any("more)" in label for label in names))
 
 
 def test_balance_of_many_long_names_shows_the_worst_and_says_so():
@@ -175,17 +202,17 @@ def test_overview_without_a_shift_in_given_axes():
     axes = plot.overview(KLIEP().fit(rows, rows), list(given))
     assert list(axes) == list(given)
     assert pyplot.get_fignums() == [figure.number]
-    assert "200 of 200" in drawn(axes[0]).get_title()
-    assert "Only one candidate" in axes[3].texts[0].get_text()
+    assert "200 rows (100%)" in drawn(axes[0]).get_title()
+    assert "No shift was learned" in axes[3].texts[0].get_text()
 
 
-def test_weights_of_zero_stay_in_the_picture():
+def test_weights_of_zero_are_shown_but_do_not_squash_the_rest():
     train, test = normals()
     with pytest.warns(OverlapWarning):
         fitted = KLIEP(0.1).fit(train, test + 10)
     ax = drawn(plot.weights(fitted))
-    assert ax.patches[0].get_data().values[0] > 0.9
-    assert "smaller" in ax.get_xlabel()
+    assert ax.texts[0].get_text() == f"{np.mean(fitted.weights_ < 0.01):.0%} below 0.01"
+    assert ax.patches[0].get_data().values.max() > 0.8 * ax.get_ylim()[1]
 
 
 def test_overview_refuses_the_wrong_number_of_axes(model):

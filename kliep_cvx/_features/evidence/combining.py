@@ -3,21 +3,23 @@
 import numpy as np
 
 from ..._data.prepare import Samples
-from .families import Families, simes
+from . import joint, levels, numbers
+from .pair import Pair, simes
 
 ALPHA = 0.05
 CLEAR = 1e-6  # a smaller p-value changes no decision, so the remaining tests are skipped
 
 # Each family's part of the false alarms follows how common its kind of shift is. Cheap ones first.
 _PARTS = {
-    Families.locations: 0.25,
-    Families.levels: 0.13,
-    Families.spreads: 0.1,
-    Families.shapes: 0.08,
-    Families.all_columns: 0.24,
-    Families.all_spreads: 0.06,
-    Families.pairs: 0.09,
-    Families.many_levels: 0.05,
+    numbers.locations: 0.25,
+    levels.each_level: 0.11,
+    numbers.spreads: 0.09,
+    numbers.shapes: 0.08,
+    levels.all_levels: 0.08,
+    levels.rare_levels: 0.02,
+    joint.all_columns: 0.23,
+    joint.all_spreads: 0.06,
+    joint.pairs: 0.08,
 }
 _HANDFUL = 10  # of independent rows; with fewer, no mean can differ by enough
 _SEARCH_PART = 0.1  # it adds only the shapes that no family covers
@@ -25,12 +27,12 @@ _SEARCH_PART = 0.1  # it adds only the shapes that no family covers
 
 def p_value(samples: Samples) -> float:
     """Test whether both samples come from one population. Below ``CLEAR``, it is an upper bound."""
-    families, parts = Families(samples), _PARTS
+    pair, parts = Pair(samples), _PARTS
     if min(samples.train.draw.size, samples.test.draw.size) < _HANDFUL:
-        parts = {Families.gaps: 1.0} | parts
+        parts = {numbers.gaps: 1.0} | parts
     found, weights, total = [], [], sum(parts.values())
     for family, part in parts.items():
-        p = family(families)
+        p = family(pair)
         if len(p):
             found.append(simes(p))
             weights.append(part)

@@ -60,7 +60,7 @@ class Contrast:
         for a, first in self._of_groups.items():
             for b, second in self._of_groups.items():
                 self._heaps[a, b] = first @ second
-        self._exchangeable = not self.grouped and all(map(_is_unweighted, draws))
+        self.exchangeable = not self.grouped and all(map(_is_unweighted, draws))
 
     def z(self, scores: list[Scores]) -> Floats:
         """Return sizes of differences that chance exceeds no more often than a normal's."""
@@ -71,7 +71,7 @@ class Contrast:
         observed = self._unit_variance(moments, np.outer(_SIGNS, _SIGNS), np.array([mean, mean]))
         # A third of the excess makes this Bernstein's bound for the count of a rare level.
         squared = difference**2 / (shuffled + np.maximum(observed - shuffled, 0) / 3 + floor)
-        if not self._exchangeable:
+        if not self.exchangeable:
             squared = np.minimum(squared, self._robust(moments, difference, floor))
         return np.sqrt(np.where(spread > 0, squared, 0))
 

@@ -1,0 +1,109 @@
+"""One column in the three samples."""
+
+from numbers import Integral
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.axes import Axes
+
+from .._report.result import MOST_LEVELS, ColumnBalance
+from .._sklearn.weighter import Weighter
+from .._types import Floats
+from ._style import (
+    MOST_COLUMNS,
+    TEST,
+    TRAINING,
+    WEIGHTED,
+    axes_or_new,
+    in_percent,
+    name_rows,
+    plain,
+    title_and_legend,
+)
+
+_SAMPLES = ("training", "weighted training", "test")
+
+
+def column(model: Weighter, name: str | int, ax: Axes | None = None) -> Axes:
+    """Draw one column's distribution in the training, weighted training and test sample.
+
+    Parameters
+    ----------
+    model : weighter
+        A fitted model.
+    name : str or int
+        The column's name, or its position.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    ValueError
+        If the model has no such column.
+    """
+    found = _find_column(model.report().columns, name)
+    ax = axes_or_new(ax)
+    (_draw_levels if found._histogram.labels else _draw_histogram)(ax, found)
+    is_long = not found._histogram.labels and found.missing_train + found.missing_test > 0
+    title_and_legend(ax, plain(found.name), per_line=2 if is_long else 3)
+    return ax
+
+
+def _find_column(columns: tuple[ColumnBalance, ...], name: str | int) -> ColumnBalance:
+    names = [c.name for c in columns]
+    if name in names:
+        return columns[names.index(str(name))]
+    if isinstance(name, Integral) and -len(columns) <= int(name) < len(columns):
+        return columns[int(name)]
+    known = ", ".join(map(repr, names[:MOST_COLUMNS])) + ", ..." * (len(names) > MOST_COLUMNS)
+    raise ValueError(f"No column {name!r}. Give a position below {len(names)}, or one of {known}.")
+
+
+def _draw_histogram(ax: Axes, column: ColumnBalance) -> None:
+    edges, shares = column._histogram.edges, column._histogram.shares
+    if column.kind == "date":
+        edges = edges + dates.date2num(np.datetime64("1970-01-01"))
+        ax.set_xlim(edges[0], edges[-1])  # a margin after 9999-12-31 is no date
+        locator = dates.AutoDateLocator(minticks=3, maxticks=8)
+        ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+    # The bars leave out missing values, so the legend has to own up to them.
+    labels = [
+        sample
+        + f" ({abs(1 - shown):.1%} missing)" * (column.missing_train + column.missing_test > 0)
+        for sample, shown in zip(_SAMPLES, shares.sum(axis=1), strict=True)
+    ]
+    ax.stairs(shares[0], edges, fill=True, color=TRAINING, alpha=0.6, label=labels[0])
+    ax.stairs(shares[1], edges, color=WEIGHTED, linewidth=2, label=labels[1])
+    ax.stairs(shares[2], edges, color=TEST, linewidth=1.5, linestyle="--", label=labels[2])
+    ax.set(ylabel="share of rows", ylim=(0, 1.05 * shares.max()))
+    in_percent(ax.yaxis)
+
+
+def _draw_levels(ax: Axes, column: ColumnBalance) -> None:
+    histogram = column._histogram
+    histogram = histogram.commonest(MOST_LEVELS) if column.kind == "text" else histogram
+    labels, shares = list(histogram.labels), histogram.shares
+    for index, color in enumerate([TRAINING, WEIGHTED, TEST]):
+        rows = np.arange(len(labels)) + 0.27 * (index - 1)
+        ax.barh(rows, shares[index], 0.27, color=color, label=_SAMPLES[index])
+    name_rows(ax, labels)
+    ax.set(xlabel="share of rows", xlim=(0, 1.05 * shares.max()))
+    if len(labels) == MOST_LEVELS and column.kind == "text":
+        _cut_last_bars(ax, shares)
+    in_percent(ax.xaxis)
+
+
+def _cut_last_bars(ax: Axes, shares: Floats) -> None:
+    """Keep the pooled levels from squashing the named ones, and write their shares instead."""
+    limit = 1.5 * shares[:, :-1].max()
+    if shares[:, -1].max() > limit:
+        text = ", ".join(f"{share:.0%}" for share in shares[:, -1])
+        box = {"facecolor": "white", "edgecolor": "none", "pad": 1.5}
+        ax.text(
+            0.98 * limit, shares.shape[1] - 1, text, ha="right", va="center", size="small", bbox=box
+        )
+        ax.set_xlim(0, limit)
