@@ -1,13 +1,20 @@
 """The table of built-in solvers: the only file that knows solvers by name."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from ._backends.cvxpy_backend import Backend
+from ._methods.log_linear.conic import conic as log_linear_conic
+from ._methods.log_linear.newton import newton as log_linear_newton
+from ._methods.log_linear.osqp import osqp_sqp as log_linear_osqp
+from ._methods.log_linear.projected_gradient import projected_gradient as log_linear_gradient
 from ._methods.mixture.conic import CONIC_LIMITS, conic
 from ._methods.mixture.newton import newton
 from ._methods.mixture.original import original
 from ._methods.mixture.osqp import osqp_sqp
 from ._methods.mixture.projected_gradient import projected_gradient
+from ._programs import LOG_LINEAR
 from ._solver import Solver
 
 # At their own tolerances, about 1e-8, the backends' points miss a gap of 1e-6.
@@ -33,6 +40,12 @@ _BACKENDS = (
 )
 
 
+def _log_linear(function: Callable[..., Any], **details: Any) -> dict[str, Solver]:
+    """Declare a solver's log-linear method. All take the cap, and most take streamed rows."""
+    details = {"max_columns": 5000, "max_entries": None} | details
+    return {LOG_LINEAR.name: Solver("", function, takes_cap=True, **details)}
+
+
 def conic_solver(backend: Backend, *packages: str) -> Solver:
     """Return the solver that hands every step to a cvxpy backend."""
     return Solver(
@@ -40,6 +53,9 @@ def conic_solver(backend: Backend, *packages: str) -> Solver:
         partial(conic, backend),
         takes_cap=True,
         requires=(*packages, "cvxpy"),
+        other_programs=_log_linear(
+            partial(log_linear_conic, backend), max_rows=200_000, max_entries=10_000_000
+        ),
         **CONIC_LIMITS,
     )
 
@@ -52,12 +68,24 @@ DEFAULT = Solver(
     max_columns=10_000,
     max_entries=None,
     remedy="Raise tol or the option max_iter, or use a wider kernel.",
+    other_programs=_log_linear(
+        log_linear_newton, remedy="Raise slack, tol or the option max_iter."
+    ),
 )
-_REFERENCE = Solver("projected-gradient", projected_gradient)
+_REFERENCE = Solver(
+    "projected-gradient", projected_gradient, other_programs=_log_linear(log_linear_gradient)
+)
 BUILT_IN = (
     DEFAULT,
     *(conic_solver(backend, backend.name.lower()) for backend in _BACKENDS),
-    Solver("OSQP", osqp_sqp, takes_cap=True, max_columns=5000, requires=("osqp",)),
+    Solver(
+        "OSQP",
+        osqp_sqp,
+        takes_cap=True,
+        max_columns=5000,
+        requires=("osqp",),
+        other_programs=_log_linear(log_linear_osqp),
+    ),
     _REFERENCE,
     Solver(
         "original",

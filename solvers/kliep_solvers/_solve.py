@@ -65,7 +65,7 @@ def solve(
         certificate = program.certify(problem, answer, tol)
     except UnusablePointError as error:
         raise SolverError(f"Solver {solver.name!r} {error}") from None
-    solution = Solution(
+    solution = program.solution_type(
         **certificate._asdict(),
         iterations=answer.iterations,
         seconds=time.perf_counter() - began,

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from .log_linear.program import LOG_LINEAR
 from .mixture.program import MIXTURE
 from .program import Program
 
-PROGRAMS: tuple[Program[Any], ...] = (MIXTURE,)
+PROGRAMS: tuple[Program[Any], ...] = (MIXTURE, LOG_LINEAR)
 
 
 def program_named(name: str) -> Program[Any]:

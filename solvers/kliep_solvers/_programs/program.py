@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from .._rows import Floats
+from .._solution import Solution
 
 
 class AnyProblem(Protocol):
@@ -67,6 +68,8 @@ class Program(Generic[P]):
     distance : callable
         Takes a problem and two certified points. Returns the share of the training weight that
         they put on different rows, or NaN if that cannot be known.
+    solution_type : type
+        The class of its solutions, which words the advice.
     """
 
     name: str
@@ -77,3 +80,4 @@ class Program(Generic[P]):
     forced_answer: Callable[[P], Answer | None]
     certify: Callable[[P, Answer, float], Certificate]
     distance: Callable[[P, Floats, Floats], float]
+    solution_type: type[Solution] = Solution

@@ -1,0 +1,1 @@
+"""The log-linear program, whose optimum gives chosen features their target means."""

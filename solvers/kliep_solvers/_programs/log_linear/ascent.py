@@ -1,0 +1,94 @@
+"""Damped Newton steps on the coefficients. Solvers take them, and so does the search for a proof."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
+from scipy.optimize import nnls
+
+from ..._rows import Floats
+from .passes import Evaluation
+
+# Takes a Hessian, the damping to add to it, the means, the point and the slack; returns a step.
+StepSolver = Callable[[Floats, float, Floats, Floats, Floats], Floats]
+
+_FIRST_RADIUS = 300.0  # far beyond a usual step, so that damping costs easy problems nothing
+_MAX_RADIUS = 1e7  # longer coefficients would leave the log weights too few digits
+_MIN_DAMPING = 1e-12  # above the rounding in the Hessian of collinear features
+_SUFFICIENT = 1e-4  # Armijo's usual share of the promised gain
+_ROUNDING = 1e-14  # in the objective, relative to the size of its terms
+_NEARBY = 0.01  # after so short a step, the last Hessian is as good as a new one
+
+
+def ascend(
+    evaluate: Callable[[Floats, bool], Evaluation], at: Evaluation, slack: Floats, solve: StepSolver
+) -> Iterator[Evaluation]:
+    """Yield every point that is tried, for as long as there is a step to try.
+
+    Damping keeps a step within a radius, which shrinks when the objective falls. So collinear
+    features need no treatment, and with impossible targets the steps run off along a proof.
+    """
+    radius, hessian, converging = _FIRST_RADIUS, at.hessian, False
+    objective, slope = at.objective(slack), _steepest(at, slack)
+    while slope > 0:
+        if hessian is None:
+            hessian = evaluate(at.x, True).hessian
+        assert hessian is not None
+        step = solve(hessian, max(slope / radius, _MIN_DAMPING), at.means, at.x, slack)
+        x, length = at.x + step, math.sqrt(step @ step)
+        if not _ROUNDING < length < math.inf:
+            return
+        tried = evaluate(x, not (converging and length < _NEARBY))
+        yield tried
+        promised = float(slack @ (np.abs(at.x) - np.abs(x)) - step @ at.means)
+        gain, new_slope = tried.objective(slack) - objective, _steepest(tried, slack)
+        noise = _ROUNDING * (1 + abs(objective) + abs(tried.reach))
+        if gain > max(_SUFFICIENT * promised, noise) or (gain > -noise and new_slope < slope):
+            converging = new_slope < slope / 10
+            hessian = hessian if tried.hessian is None and converging else tried.hessian
+            at, objective, slope = tried, objective + gain, new_slope
+            if gain > promised / 4:
+                radius = min(4 * radius, _MAX_RADIUS)
+        else:
+            radius, converging = min(radius, length) / 3, False
+
+
+def exact_step(hessian: Floats, damping: float, means: Floats, x: Floats, slack: Floats) -> Floats:
+    """Solve a step by Cholesky, or with slack, as non-negative least squares."""
+    if not slack.any():
+        return dpotrs(_factor(hessian, damping), -means)[0]
+    hessian, slope, parts = split_by_sign(hessian, means, x, slack)
+    factor = _factor(hessian, damping)
+    right = factor @ parts - dtrtrs(factor, slope, trans=1)[0]
+    up, down = nnls(factor, right, maxiter=100 * len(parts))[0].reshape(2, -1)
+    return up - down - x
+
+
+def split_by_sign(
+    hessian: Floats, means: Floats, x: Floats, slack: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Return the Hessian, the slope and the point in terms of the two non-negative parts of x."""
+    return (
+        np.block([[hessian, -hessian], [-hessian, hessian]]),
+        np.concatenate([slack + means, slack - means]),
+        np.maximum(np.concatenate([x, -x]), 0),
+    )
+
+
+def _factor(hessian: Floats, damping: float) -> Floats:
+    while True:
+        padded = hessian.copy()
+        padded.ravel()[:: len(padded) + 1] += damping
+        factor, failed = dpotrf(padded.T, overwrite_a=True)
+        if not failed or damping == math.inf:
+            return factor
+        damping *= 100
+
+
+def _steepest(at: Evaluation, slack: Floats) -> float:
+    """Return the objective's steepest slope, which is 0 only at the optimum."""
+    slope = at.means
+    if slack.any():
+        slope = np.where(at.x, slope + slack * np.sign(at.x), np.maximum(np.abs(slope) - slack, 0))
+    return math.sqrt(slope @ slope)
