@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from ._report.result import ColumnBalance, Report
     from ._sklearn.kliep import KLIEP
     from ._sklearn.loading import load
+    from ._sklearn.log_linear import LogLinearKLIEP
     from ._sklearn.scoring import make_weighted_scorer
     from ._sklearn.training import ImportanceWeighted
     from ._warnings import ConvergenceWarning, OverlapWarning
@@ -17,6 +18,7 @@ __all__ = [
     "ColumnBalance",
     "ConvergenceWarning",
     "ImportanceWeighted",
+    "LogLinearKLIEP",
     "OverlapWarning",
     "Report",
     "load",
@@ -28,6 +30,7 @@ _HOMES = {
     "ColumnBalance": "_report.result",
     "ConvergenceWarning": "_warnings",
     "ImportanceWeighted": "_sklearn.training",
+    "LogLinearKLIEP": "_sklearn.log_linear",
     "OverlapWarning": "_warnings",
     "Report": "_report.result",
     "load": "_sklearn.loading",

@@ -1,0 +1,119 @@
+"""Read only some of a table's columns, whatever else it holds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._types import Floats
+from .frames import Frame, Table
+from .schema import Schema
+from .stream import Part, RowStream
+
+_LISTED = 10
+
+
+@dataclass(frozen=True)
+class ChosenSchema(Schema):
+    """Columns from among ``inputs``. A coded row is that of each of ``parts``, side by side."""
+
+    parts: tuple[Schema, ...]
+    inputs: tuple[str, ...]  # all columns of the training sample
+
+    @classmethod
+    def of(cls, parts: Sequence[Schema], inputs: tuple[str, ...], named: bool) -> "ChosenSchema":
+        used = {column.name: column for part in reversed(parts) for column in part.columns}
+        return cls(tuple(used[name] for name in inputs if name in used), named, (*parts,), inputs)
+
+    @property
+    def width(self) -> int:
+        return sum(len(part.columns) for part in self.parts)
+
+    def positions(self, names: tuple[str, ...] | None, count: int, role: str) -> list[int]:
+        if names is None or not self.named:
+            names = self.names if self.named and count == len(self.columns) else self.inputs
+            if count != len(names):
+                raise ValueError(
+                    f"{role} has {count} features, but LogLinearKLIEP is expecting {len(names)} "
+                    "features as input, one for each column of X_train. A 1-D array is one "
+                    "column. Reshape your data with reshape(1, -1) if it is one row."
+                )
+        place = {name: index for index, name in enumerate(names)}
+        if lacking := [name for name in self.names if name not in place]:
+            raise ValueError(
+                f"{role} lacks {quoted(lacking)} of X_train. Give both the same names, or fit "
+                "with the `columns` that both have."
+            )
+        return [place[name] for part in self.parts for name in part.names]
+
+    def code(self, positions: list[int], role: str, table: Table) -> Floats:
+        coded = []
+        for part in self.parts:
+            own, positions = positions[: len(part.columns)], positions[len(part.columns) :]
+            coded.append(part.code(list(range(len(own))), role, select(table, own)))
+        return coded[0] if len(coded) == 1 else np.hstack(coded)
+
+
+class _Header(NamedTuple):
+    """Stands for the user's table in a stream that is never handed back."""
+
+    columns: tuple[str, ...]
+
+
+def find_column(key: Any, names: tuple[str, ...], argument: str) -> str:
+    """Return the name of the training column that a user's name or position stands for."""
+    if str(key) in names:
+        return str(key)
+    if isinstance(key, Integral) and not isinstance(key, bool) and 0 <= int(key) < len(names):
+        return names[int(key)]
+    hint = suggestion(str(key), names) or f" Its columns: {quoted(names)}."
+    raise ValueError(f"{argument} names {key!r}, which is not a column of X_train.{hint}")
+
+
+def suggestion(word: str, known: Sequence[str]) -> str:
+    spellings = {name.casefold(): name for name in known}
+    close = get_close_matches(word.casefold(), spellings, n=1)
+    return f" Did you mean {spellings[close[0]]!r}?" if close else ""
+
+
+def quoted(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
+    return ", ".join(map(repr, names[:_LISTED])) + more
+
+
+def select(table: Table, positions: list[int]) -> Table:
+    if positions == list(range(table.shape[1])):
+        return table
+    if isinstance(table, Frame):
+        cells = [table.columns[position] for position in positions]
+        return Frame((len(table), len(cells)), partial(iter, cells))
+    return np.asarray(table)[:, positions]
+
+
+def narrowed(rows: RowStream, positions: list[int], names: Sequence[str]) -> RowStream:
+    """Return a stream, before any step, of some columns under the given names."""
+    parts = [rows._call(partial(_select_part, positions), part) for part in rows.parts]
+    return replace(rows, source=_Header(tuple(names)), parts=parts, n_columns=len(positions))
+
+
+def detached(rows: RowStream, chosen: np.ndarray | None = None) -> RowStream:
+    """Return a stream in memory that later changes to the user's header and weights leave alone.
+
+    The ``chosen`` rows are copied too. Without them, all rows are shared.
+    """
+    table, weight = rows.parts[0]
+    if chosen is not None:
+        table = table[chosen]
+    if weight is not None:
+        weight = weight.copy() if chosen is None else weight[chosen]
+    total = len(table) if weight is None else float(weight.sum())
+    header = None if (names := rows.names) is None else _Header(names)
+    return RowStream(rows.role, header, [(table, weight)], [len(table)], rows.n_columns, total)
+
+
+def _select_part(positions: list[int], part: Part) -> Part:
+    return select(part[0], positions), part[1]

@@ -1,0 +1,191 @@
+"""Judge log-linear weights: against the test rows if there are any, and else by their targets."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from .._data.column import Column
+from .._data.prepare import Samples
+from .._data.stream import RowStream
+from .._features.search.find import find_shift
+from .._models.log_linear.features import GAP
+from .._models.log_linear.margins import MISSING
+from .._models.log_linear.model import LogLinearModel
+from . import wording
+from .balance import column_balance
+from .margins import Margin, MarginsReport
+from .result import MOST_LEVELS, ColumnBalance, Histogram, Report
+from .tally import tallies
+from .verdict import diagnose
+from .weights import NEGLIGIBLE, WEIGHT_EDGES, WeightFigures, weight_figures
+
+# As in any report, both must hold before the weights count as piled up.
+POOR_KEPT_SHARE, _POOR_EFFECTIVE_ROWS = 0.05, 20
+_TINY_SAMPLE = 30  # rows; a mean of fewer is not even near normal
+
+_UNKNOWN = (
+    "Without test rows, nothing shows whether the population also differs in other columns, in "
+    "spread or in how the columns go together."
+)
+_NO_SHIFT = (
+    "The samples could not be told apart. The weights make the chosen means agree all the same; "
+    "for training a model they add only noise."
+)
+
+
+def margins_of(model: LogLinearModel, columns: tuple[Column, ...]) -> list[Margin]:
+    """Describe each feature in the data's own units, column by column."""
+    features = model.ratio.features
+    unit, gaps = features.unit, features.code == GAP
+    moved = model.left * np.where(np.isfinite(unit), unit, 0)
+    missing = np.zeros((3, len(columns)))
+    missing[:, features.column[gaps]] = np.array(
+        [model.before, features.target + moved, features.target]
+    )[:, gaps]
+    observed = np.maximum(1 - missing[:, features.column] * ~gaps, np.finfo(float).eps)
+    deviation = unit / observed[::2].min(axis=0)
+    means = np.array([model.before, features.target + moved / observed[1], features.target])
+    figures = np.vstack([means, (features.target - means[:2]) / deviation]).T.tolist()
+    levels = features.levels(columns)
+    return [
+        Margin(columns[features.column[index]].name, levels[index], *figures[index])
+        for index in np.argsort(features.column, kind="stable")
+    ]
+
+
+def against_rows(
+    samples: Samples, weights: RowStream, model: LogLinearModel, margins: list[Margin]
+) -> Report:
+    """Give the usual report, in the words that suit this model."""
+    report = diagnose(samples, find_shift(samples, quick=True), weights, model.solution)
+    figures = weight_figures(samples.train, weights)
+    cautions, advice = [*_level_cautions(margins), *report.cautions], report.advice
+    if report.verdict == "no shift":
+        advice = _NO_SHIFT
+        cautions += [_too_few(figures, margins)] * _piled_up(samples, figures)
+    elif "wider kernel" in advice:
+        advice = _too_few(figures, margins)
+    columns = report.columns
+    if np.any([*model.slack.values()] if isinstance(model.slack, dict) else model.slack):
+        columns = tuple(_in_units_of_slack(column, margins) for column in columns)
+    return replace(report, advice=advice, cautions=tuple(cautions), columns=columns)
+
+
+def against_targets(
+    samples: Samples,
+    their_weights: RowStream,
+    weights: RowStream,
+    model: LogLinearModel,
+    margins: list[Margin],
+) -> MarginsReport:
+    """Report on ``weights``. Both of ``samples`` are the balanced training columns, or a draw."""
+    figures = weight_figures(replace(samples.train, rows=weights), weights)
+    solution, poor = model.solution, _piled_up(samples, figures)
+    met = "meet the targets" if solution.certified else "do NOT quite meet the targets"
+    within = " within the slack" * bool(solution.certified and np.abs(model.left).max() > 1e-5)
+    usable = f"The weights {met}{within}. {_worth(figures)} {_UNKNOWN}"
+    return MarginsReport(
+        verdict="poor overlap" if poor else "usable",
+        advice=_too_few(figures, margins) if poor else usable,
+        n_train=weights.n_rows,
+        n_test=0,
+        effective_sample_size=figures.effective_size,
+        effective_share=figures.effective_share,
+        largest_weight=figures.largest,
+        largest_weight_share=figures.largest_part,
+        kl_divergence=math.nan,
+        gap=solution.gap,
+        certified=solution.certified,
+        sigma=math.nan,
+        sigma_at_edge=False,
+        unmatched_share=math.nan,
+        unmatched_columns=_furthest(margins) if poor else (),
+        columns=tuple(_balances(samples, their_weights, margins)),
+        _weights=Histogram(WEIGHT_EDGES, (), figures.histogram[None]),
+        cautions=(*_level_cautions(margins), *_weight_cautions(samples, figures, poor)),
+        design=tuple(note for note in wording.design(samples) if " test rows" not in note),
+        margins=tuple(margins),
+    )
+
+
+def _balances(
+    samples: Samples, weights: RowStream, margins: list[Margin]
+) -> Iterator[ColumnBalance]:
+    for column, tally in zip(samples.schema.columns, tallies(samples, weights), strict=True):
+        own = [margin for margin in margins if margin.column == column.name]
+        gap = next((margin for margin in own if margin.level == MISSING), None)
+        histogram = column_balance(column, tally, np.ones(2), 1, math.nan)._histogram
+        histogram = replace(histogram, shares=histogram.shares * [[1], [1], [math.nan]])
+        kind, distances = column.kind, [math.nan] * 2
+        if all(margin.level is not None for margin in own):
+            # Levels' shares are the whole distribution, so here the distance is known.
+            shares = np.array([(m.training, max(m.weighted, 0), m.target) for m in own]).T
+            if gap is not None:
+                shares[:, :-1] *= np.maximum(1 - shares[:, -1:], 0)
+            histogram = Histogram(np.empty(0), tuple(str(m.level) for m in own), shares)
+            kind, histogram = "text", histogram.commonest(MOST_LEVELS)
+            distances = (np.abs(shares[:2] - shares[2]).sum(axis=1) / 2).tolist()
+        missing = 0.0 if gap is None else gap.training
+        balance = ColumnBalance(
+            column.name, kind, 0, 0, *distances, missing, math.nan, math.nan, histogram
+        )
+        yield _in_units_of_slack(balance, margins)
+
+
+def _in_units_of_slack(column: ColumnBalance, margins: list[Margin]) -> ColumnBalance:
+    if not (own := [margin for margin in margins if margin.column == column.name]):
+        return column
+    before = max((margin.smd_before for margin in own), key=abs)
+    return replace(column, smd_before=before, smd_after=max((m.smd_after for m in own), key=abs))
+
+
+def _piled_up(samples: Samples, figures: WeightFigures) -> bool:
+    return bool(
+        figures.kept_share < min(POOR_KEPT_SHARE, _POOR_EFFECTIVE_ROWS / samples.train.size)
+    )
+
+
+def _furthest(margins: list[Margin]) -> tuple[str, ...]:
+    ranked = sorted(margins, key=lambda margin: -abs(margin.smd_before))
+    far = (m.column for m in ranked if abs(m.smd_before) >= abs(ranked[0].smd_before) / 2)
+    return tuple(dict.fromkeys(far))
+
+
+def _worth(figures: WeightFigures) -> str:
+    return (
+        f"The weighted rows are worth about {figures.effective_size:,.0f} unweighted ones "
+        f"({figures.effective_share:.0%})."
+    )
+
+
+def _too_few(figures: WeightFigures, margins: list[Margin]) -> str:
+    return (
+        f"{_worth(figures)} That is too few to rely on: the targets lie at the edge of the "
+        f"training rows. Allow some slack, or leave out what differs most: "
+        f"{wording.listed(_furthest(margins))}."
+    )
+
+
+def _level_cautions(margins: list[Margin]) -> Iterator[str]:
+    levels = [margin for margin in margins if margin.level is not None]
+    if lacking := [m.label for m in levels if m.target > 0 and not m.training]:
+        yield f"No training row has {wording.listed(lacking)}, so nothing stands for that share."
+    if dropped := [
+        m.label for m in levels if not m.target and m.weighted < NEGLIGIBLE * m.training
+    ]:
+        yield f"The target share of {wording.listed(dropped)} is 0, so those rows are in effect dropped."
+
+
+def _weight_cautions(samples: Samples, figures: WeightFigures, poor: bool) -> Iterator[str]:
+    if figures.negligible_share > 0.5:
+        yield (
+            f"{figures.negligible_share:.0%} of the training rows have a weight below "
+            f"{NEGLIGIBLE}, so they are in effect dropped."
+        )
+    if not poor and (size := figures.kept_share * samples.train.size) < _TINY_SAMPLE:
+        yield (
+            f"The effective sample is tiny: about {size:.0f} independent training rows. Whatever "
+            "is computed with the weights will be noisy."
+        )

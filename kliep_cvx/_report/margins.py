@@ -1,0 +1,121 @@
+"""The report when there are targets but no test rows: what can be known, and no more."""
+
+import math
+import textwrap
+from dataclasses import asdict, dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from .render import shorten
+from .result import Report
+
+_HEADER = "margin", "training", "weighted", "target", "SMD before", "after"
+_SHOWN = 40
+_LINE = 88
+
+
+@dataclass(frozen=True)
+class Margin:
+    """One target: a column's mean if ``level`` is None, and otherwise a level's share.
+
+    The standardised differences are target minus sample, in training standard deviations.
+    """
+
+    column: str
+    level: str | None
+    training: float
+    weighted: float
+    target: float
+    smd_before: float
+    smd_after: float
+
+    @property
+    def label(self) -> str:
+        return self.column if self.level is None else f"{self.column}: {self.level}"
+
+
+@dataclass(frozen=True, repr=False)
+class MarginsReport(Report):
+    """A report with ``n_test`` of 0, in which every figure that needs test rows is NaN."""
+
+    margins: tuple[Margin, ...] = ()
+
+    def __repr__(self) -> str:
+        table = [_HEADER, *self._rows()]
+        first, *widths = (max(map(len, cells)) for cells in zip(*table, strict=True))
+        return "\n".join(
+            [
+                f"Verdict: {self.verdict}",
+                *(textwrap.fill(text, _LINE) for text in (self.advice, *self._remarks())),
+                "",
+                *(f"{label:<24}{value}" for label, value in self._figures()),
+                "",
+                *(
+                    "  ".join([n.ljust(first), *map(str.rjust, cells, widths)])
+                    for n, *cells in table
+                ),
+                *self._left_out(),
+            ]
+        )
+
+    def _repr_html_(self) -> str:
+        def row(cells: tuple[str, ...], tag: str = "td") -> str:
+            return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+        return (
+            f"<div><p><strong>Verdict: {escape(self.verdict)}.</strong> {escape(self.advice)}</p>"
+            f"{''.join(f'<p>{escape(remark)}</p>' for remark in self._remarks())}"
+            f"<table>{''.join(map(row, self._figures()))}</table>"
+            f"<table>{row(_HEADER, 'th')}{''.join(map(row, self._rows()))}</table>"
+            f"<p>{''.join(self._left_out())}</p></div>"
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the attributes as plain values that are valid JSON."""
+        return super().to_dict() | {"margins": list(map(asdict, self.margins))}
+
+    def worst(self, count: int) -> list[Margin]:
+        """Return the margins that were furthest off, in their own order."""
+        sizes = [-max(abs(m.smd_before), abs(m.smd_after)) for m in self.margins]
+        return [self.margins[index] for index in sorted(np.argsort(sizes, kind="stable")[:count])]
+
+    def _remarks(self) -> list[str]:
+        return [f"Caution: {text}" for text in self.cautions] + [f"Note: {t}" for t in self.design]
+
+    def _figures(self) -> list[tuple[str, str]]:
+        size, largest = self.effective_sample_size, self.largest_weight
+        optimum = f"optimum {'' if self.certified else 'NOT '}certified"
+        return [
+            ("rows", f"{self.n_train:,} training"),
+            ("effective sample size", f"{size:,.1f} ({self.effective_share:.1%})"),
+            ("largest weight", f"{largest:.4g} ({self.largest_weight_share:.1%} of the total)"),
+            ("solver", f"{optimum} (duality gap {self.gap:.1e})"),
+        ]
+
+    def _rows(self) -> list[tuple[str, ...]]:
+        dates = {column.name for column in self.columns if column.kind == "date"}
+        return [
+            (
+                shorten(m.label),
+                *(_figure(v, m, m.column in dates) for v in (m.training, m.weighted, m.target)),
+                *(f"{smd:z.2f}" for smd in (m.smd_before, m.smd_after)),
+            )
+            for m in self.worst(_SHOWN)
+        ]
+
+    def _left_out(self) -> list[str]:
+        count = len(self.margins) - _SHOWN
+        return [f"and {count} more that differ less; to_dict() has them all"] if count > 0 else []
+
+
+def _figure(value: float, margin: Margin, is_date: bool) -> str:
+    if margin.level is not None:
+        return f"{value:z.1%}"
+    if is_date:
+        return str(np.datetime64(math.floor(round(value, 3)), "D"))
+    size = max(abs(margin.training), abs(margin.target))
+    if not 1e-3 <= size < 1e12:
+        return f"{value:z.4g}"
+    return f"{value:z,.{max(0, 3 - math.floor(math.log10(size)))}f}"  # four digits, aligned
