@@ -1,4 +1,4 @@
-"""The convex program, its solvers, and ways to compare and to add them."""
+"""The convex programs, their solvers, and ways to compare and to add them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
@@ -6,6 +6,8 @@ from typing import Any, Literal
 import kliep_solvers
 from kliep_solvers import (
     Comparison,
+    InfeasibleError,
+    LogLinearProblem,
     Problem,
     Solution,
     Solver,
@@ -13,17 +15,22 @@ from kliep_solvers import (
     available_solvers,
     get_solver,
     register_solver,
-    solve,
 )
 
 from ._data.opening import open_rows
 from ._models.kernel.fit import tune
 from ._models.kernel.settings import check_settings
+from ._models.log_linear import settings as log_linear
+from ._models.log_linear.fit import validate
 from ._progress import Progress
 from ._sklearn.kliep import KLIEP, learn_features
+from ._sklearn.log_linear import LogLinearKLIEP, state
+from ._warnings import solve
 
 __all__ = [
     "Comparison",
+    "InfeasibleError",
+    "LogLinearProblem",
     "Problem",
     "Solution",
     "Solver",
@@ -31,6 +38,7 @@ __all__ = [
     "available_solvers",
     "compare",
     "get_solver",
+    "make_log_linear_problem",
     "make_problem",
     "register_solver",
     "solve",
@@ -66,6 +74,39 @@ def make_problem(
         return tune(samples, features, checked, progress).problem
 
 
+def make_log_linear_problem(
+    X_train: Any,
+    X_test: Any = None,
+    *,
+    margins: Any = None,
+    train_weight: Any = None,
+    test_weight: Any = None,
+    **settings: Any,
+) -> LogLinearProblem:
+    """State the program that :class:`~kliep_cvx.LogLinearKLIEP` would solve, without solving it.
+
+    Parameters
+    ----------
+    X_train, X_test, margins, train_weight, test_weight
+        As for its ``fit``.
+    **settings
+        Its arguments, such as ``columns`` and ``slack``.
+
+    Returns
+    -------
+    LogLinearProblem
+        For :func:`solve`, :func:`compare` or :meth:`LogLinearProblem.to_cvxpy`.
+    """
+    estimator = LogLinearKLIEP(**settings)
+    checked = log_linear.check_settings(vars(estimator))
+    train = open_rows(X_train, "X_train", train_weight)
+    test = None if X_test is None else open_rows(X_test, "X_test", test_weight)
+    design = train_weight, test_weight, None, None
+    program = state(estimator.base, train, test, margins, design, checked).program
+    best = validate(program, train, test, (None, None), checked).order[0]
+    return program.problem(checked.slacks[best])
+
+
 def compare(
     X_train: Any,
     X_test: Any = None,
@@ -83,7 +124,7 @@ def compare(
     Parameters
     ----------
     X_train, X_test : array or data frame
-        The two samples; or a :class:`Problem` in place of both.
+        The two samples; or a :class:`Problem` or :class:`LogLinearProblem` in place of both.
     sigma, **settings
         With two samples, as for :func:`make_problem`.
     solvers : iterable of str, Solver or callable, optional
@@ -96,7 +137,7 @@ def compare(
     Comparison
         It prints as a table.
     """
-    if not isinstance(X_train, Problem):
+    if not isinstance(X_train, Problem | LogLinearProblem):
         problem = make_problem(X_train, X_test, sigma, **settings)
         return kliep_solvers.compare(problem, solvers, tol=tol)
     if settings or not isinstance(sigma, str):

@@ -64,6 +64,11 @@ class _Header(NamedTuple):
     columns: tuple[str, ...]
 
 
+def renamed(schema: Schema, names: tuple[str, ...], named: bool) -> Schema:
+    pairs = zip(schema.columns, names, strict=True)
+    return Schema(tuple(replace(column, name=name) for column, name in pairs), named)
+
+
 def find_column(key: Any, names: tuple[str, ...], argument: str) -> str:
     """Return the name of the training column that a user's name or position stands for."""
     if str(key) in names:

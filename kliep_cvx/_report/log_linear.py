@@ -19,7 +19,7 @@ from .margins import Margin, MarginsReport
 from .result import MOST_LEVELS, ColumnBalance, Histogram, Report
 from .tally import tallies
 from .verdict import diagnose
-from .weights import NEGLIGIBLE, WEIGHT_EDGES, WeightFigures, weight_figures
+from .weights import NEGLIGIBLE, WEIGHT_EDGES, WeightFigures, weight_figures, weighted_draw
 
 # As in any report, both must hold before the weights count as piled up.
 POOR_KEPT_SHARE, _POOR_EFFECTIVE_ROWS = 0.05, 20
@@ -113,7 +113,8 @@ def against_targets(
 def _balances(
     samples: Samples, weights: RowStream, margins: list[Margin]
 ) -> Iterator[ColumnBalance]:
-    for column, tally in zip(samples.schema.columns, tallies(samples, weights), strict=True):
+    counted = tallies(samples, weights, weighted_draw(samples.train, weights))
+    for column, tally in zip(samples.schema.columns, counted, strict=True):
         own = [margin for margin in margins if margin.column == column.name]
         gap = next((margin for margin in own if margin.level == MISSING), None)
         histogram = column_balance(column, tally, np.ones(2), 1, math.nan)._histogram
@@ -175,7 +176,7 @@ def _level_cautions(margins: list[Margin]) -> Iterator[str]:
     if dropped := [
         m.label for m in levels if not m.target and m.weighted < NEGLIGIBLE * m.training
     ]:
-        yield f"The target share of {wording.listed(dropped)} is 0, so those rows are in effect dropped."
+        yield f"The target share of {wording.listed(dropped)} is 0, which drops those rows."
 
 
 def _weight_cautions(samples: Samples, figures: WeightFigures, poor: bool) -> Iterator[str]:

@@ -13,13 +13,14 @@ from .archive import Tree, read_tree, write_tree
 from .errors import Damage, Refusal
 from .reading import Record
 from .records.kliep import KLIEP
+from .records.log_linear import LOG_LINEAR
 from .records.saved import Saved
 from .tags import Tags, kind_of, tag_of, unknown_part
 
 T = TypeVar("T")
 
 VERSION = 2
-ESTIMATORS: Tags = {"kliep": KLIEP}  # told apart by the class of their model
+ESTIMATORS: Tags = {"kliep": KLIEP, "log-linear": LOG_LINEAR}  # told apart by their model's class
 _MIGRATIONS = {1: version_1.to_version_2}
 
 

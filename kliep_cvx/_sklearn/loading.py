@@ -1,15 +1,15 @@
 """Turn a saved file back into an estimator."""
 
 import os
-from functools import partial
 
 from .._saving.model import read_model
 from .._saving.records.saved import Saved
 from .kliep import KLIEP
+from .log_linear import LogLinearKLIEP
 
 
-def load(path: str | os.PathLike[str]) -> KLIEP:
-    """Open a model that :meth:`KLIEP.save` wrote. No code in the file is run.
+def load(path: str | os.PathLike[str]) -> KLIEP | LogLinearKLIEP:
+    """Open a model that ``save`` wrote. No code in the file is run.
 
     Parameters
     ----------
@@ -18,7 +18,7 @@ def load(path: str | os.PathLike[str]) -> KLIEP:
 
     Returns
     -------
-    KLIEP
+    KLIEP or LogLinearKLIEP
         Fitted, with its report. ``weights_`` is a plain array, or None if it was lazy.
 
     Raises
@@ -26,8 +26,19 @@ def load(path: str | os.PathLike[str]) -> KLIEP:
     ValueError
         If the file is truncated, damaged, foreign, oversized, or from a newer release.
     """
-    return read_model(path, {"kliep": partial(_restore, KLIEP)})
+    builders = {"kliep": _kliep, "log-linear": _log_linear}
+    return read_model(path, builders)  # type: ignore[arg-type]
 
 
-def _restore(estimator: type[KLIEP], saved: Saved) -> KLIEP:
-    return estimator(**saved.params)._adopt(saved.result, saved.weights)
+def _kliep(saved: Saved) -> KLIEP:
+    return KLIEP(**saved.params)._adopt(saved.result, saved.weights)
+
+
+def _log_linear(saved: Saved) -> LogLinearKLIEP:
+    model = LogLinearKLIEP(**saved.params)
+    model.base_ = None
+    if model.base is not None:
+        base, was_fitted = model.base
+        model.base_ = _kliep(base)
+        model.base = _kliep(base) if was_fitted else KLIEP(**base.params)
+    return model._adopt(saved.result, saved.weights)

@@ -162,7 +162,7 @@ class LogLinearKLIEP(Weighter):
         settings = check_settings(vars(self))
         design = train_weight, test_weight, train_groups, test_groups
         if X_test is None:
-            train, test, groups = _open_alone(X_train, margins, *design)
+            train, test, groups = _open_alone(X_train, *design)
         else:
             train, test, groups = open_samples(X_train, X_test, *design)
         stated = state(self.base, train, test, margins, design, settings)
@@ -189,7 +189,7 @@ class LogLinearKLIEP(Weighter):
         return self._adopt(result, weights.evaluate("weight"))
 
     @property
-    def coef_(self) -> dict[Any, float]:  # noqa: D102
+    def coef_(self) -> dict[Any, float]:
         check_is_fitted(self)
         result: Any = self._result
         ratio, columns = result.model.ratio, result.schema.parts[0].columns
@@ -237,6 +237,8 @@ def state(
     settings: Settings,
 ) -> Stated:
     """Fit the base if need be, and learn the features and their targets."""
+    if test is None and margins is None:
+        raise ValueError("Pass X_test, or the population's figures as margins.")
     if test is not None and margins is not None:
         raise ValueError("Pass X_test or margins, not both: each of them sets the targets.")
     if base is None:
@@ -257,10 +259,8 @@ def state(
 
 
 def _open_alone(
-    X_train: Any, margins: Any, weight: Any, test_weight: Any, groups: Any, test_groups: Any
+    X_train: Any, weight: Any, test_weight: Any, groups: Any, test_groups: Any
 ) -> tuple[RowStream, RowStream | None, Groups]:
-    if margins is None:
-        raise ValueError("Pass X_test, or the population's figures as margins.")
     if test_weight is not None or test_groups is not None:
         raise ValueError("test_weight and test_groups describe X_test; margins have no rows.")
     train = open_rows(X_train, "X_train", weight)

@@ -1,7 +1,7 @@
 """From the user's samples or margins to the convex program, streaming it if it is large."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from typing import Any, TypeVar
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from kliep_solvers import LogLinearProblem, block_rows, check_size
 
-from ..._data.chosen import ChosenSchema, find_column
+from ..._data.chosen import ChosenSchema, find_column, renamed
 from ..._data.column import Column
 from ..._data.prepare import coded
 from ..._data.schema import Schema
@@ -146,8 +146,7 @@ def _in_terms_of(base: Schema, train: RowStream) -> Schema:
         raise ValueError(
             f"base was fitted on {len(base.columns)} columns, but X_train has {len(inputs)}."
         )
-    renamed = (replace(c, name=name) for c, name in zip(base.columns, inputs, strict=True))
-    return Schema(tuple(renamed), train.names is not None)
+    return renamed(base, inputs, train.names is not None)
 
 
 def _reduce_blocks(

@@ -1,4 +1,4 @@
-"""Damped Newton steps on the coefficients. Solvers take them, and so does the search for a proof."""
+"""Damped Newton steps on the coefficients. Solvers take them, as does the search for a proof."""
 
 import math
 from collections.abc import Callable, Iterator
