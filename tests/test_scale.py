@@ -11,9 +11,10 @@ from kliep_cvx import KLIEP
 from samples import shifted
 
 
-def test_the_certificate_of_a_streamed_fit_holds_on_every_row():
+@pytest.mark.parametrize("solver", ["auto", "ECOS"])
+def test_the_certificate_of_a_streamed_fit_holds_on_every_row(solver):
     train, test = shifted(40_000, 40_000)
-    model = KLIEP(1.5).fit(train, test)
+    model = KLIEP(1.5, solver=solver).fit(train, test)
     at_train, at_test = (
         np.exp(-cdist(rows, model.centers_, "sqeuclidean") / (2 * 1.5**2)) for rows in (train, test)
     )
@@ -44,8 +45,8 @@ resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 
 pytest.raises(MemoryError, np.ones, (len(test), 100))
 pytest.raises(ValueError, KLIEP(n_centers=0.5).fit, train, test).match("5,000 centres")
-pytest.raises(ValueError, KLIEP(solver="ECOS").fit, train, test).match("200,000.*newton")
-model = KLIEP().fit(train, test)
+pytest.raises(ValueError, KLIEP(1.0, 200, solver="OSQP").fit, train, test).match("newton")
+model = KLIEP(solver="ECOS").fit(train, test)
 assert model.solution_.certified and len(model.predict(test)) == len(test)
 """
 

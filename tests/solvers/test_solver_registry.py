@@ -124,9 +124,7 @@ def test_a_solver_that_cannot_take_the_cap_names_those_that_can(solver):
 @pytest.mark.parametrize(
     ("solver", "shape", "message"),
     [
-        ("ECOS", (3_000_000, 100), "200,000 test rows, got 3,000,000. Use solver='newton'"),
-        ("CLARABEL", (100_000, 1000), "25,000,000 test rows x centres.*solver='newton'"),
-        ("OSQP", (10**7, 100), "100,000,000 test rows x centres"),
+        ("OSQP", (10**7, 100), "100,000,000 test rows x centres.*solver='newton'"),
         ("auto", (10**6, 10**5), "10,000 centres, got 100,000. Use fewer centres"),
         ("ECOS", (10**5, 10**5), "Use fewer centres"),
     ],

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._rows import Floats
+from .containment import errors_as_solver_error
 
 # The multipliers become a certificate, so they are wanted to nearly the last digit. Callers scale
 # their data; Clarabel's own scaling and regularisation left 1 hard problem in 50 uncertified.
@@ -39,13 +40,14 @@ def solve_qp(
     settings = clarabel.DefaultSettings()
     for name, value in _SETTINGS.items():
         setattr(settings, name, value)
-    result = clarabel.DefaultSolver(
-        sparse.csc_array(np.triu(hessian)),
-        -linear,
-        sparse.csc_array(np.vstack([-np.eye(n), rows])),
-        np.append(np.zeros(n), bounds),
-        [clarabel.NonnegativeConeT(n + len(rows))],
-        settings,
-    ).solve()
+    with errors_as_solver_error("CLARABEL"):
+        result = clarabel.DefaultSolver(
+            sparse.csc_array(np.triu(hessian)),
+            -linear,
+            sparse.csc_array(np.vstack([-np.eye(n), rows])),
+            np.append(np.zeros(n), bounds),
+            [clarabel.NonnegativeConeT(n + len(rows))],
+            settings,
+        ).solve()
     x, duals = np.array(result.x), np.maximum(result.z, 0)  # only duals >= 0 prove a bound
     return np.where(x < np.minimum(duals[:n], _UNUSED), 0, np.maximum(x, 0)), duals[n:]

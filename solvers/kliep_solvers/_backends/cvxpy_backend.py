@@ -1,8 +1,7 @@
 """One call of a cvxpy backend: its settings, Ctrl-C and its errors."""
 
-import signal
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from .._errors import SolverError
 from .._rows import Floats
+from .containment import errors_as_solver_error, interrupt_deferred, stdout_discarded
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -41,6 +41,8 @@ class Backend:
         The entry of its raw result's "info", and the value, that say it caught Ctrl-C.
     loses_interrupt : bool
         Whether it may also catch Ctrl-C without saying so. The signal then waits for the call.
+    quiet : bool
+        Whether it is known never to print. Otherwise standard output is discarded in each call.
     """
 
     name: str
@@ -48,6 +50,7 @@ class Backend:
     iteration_option: str | None = None
     interrupt: tuple[str, int] | None = None
     loses_interrupt: bool = False
+    quiet: bool = False
 
     def limited_to(self, max_iter: int | None) -> "Backend":
         """Return the backend with a limit on the iterations of each call."""
@@ -59,17 +62,25 @@ class Backend:
 
     def run(self, program: "cp.Problem", *variables: "cp.Variable") -> BackendResult:
         """Solve a cvxpy problem, and return the values of ``variables`` however inaccurate."""
-        # Problem.solve would warn of inaccuracy and report Ctrl-C as a failure, so go a level down.
-        data, chain, inverse = program.get_problem_data(self.name, solver_opts=dict(self.settings))
-        with _interrupt_deferred() if self.loses_interrupt else nullcontext():
-            raw = chain.solve_via_data(program, data, solver_opts=dict(self.settings))
-        if self.interrupt and raw["info"][self.interrupt[0]] == self.interrupt[1]:
-            raise KeyboardInterrupt
-        result = chain.invert(raw, inverse)
+        with (
+            errors_as_solver_error(self.name),
+            np.errstate(invalid="ignore"),  # cvxpy multiplies infinite bounds by 0
+            interrupt_deferred() if self.loses_interrupt else nullcontext(),
+            nullcontext() if self.quiet else stdout_discarded(),
+        ):
+            result = self._solve(program)
         values = [np.asarray(result.primal_vars.get(v.id, np.nan), dtype=float) for v in variables]
         usable = all(np.isfinite(value).all() for value in values)
         iterations = int(result.attr.get("num_iters") or 0)
         return BackendResult(values if usable else None, iterations, str(result.status))
+
+    def _solve(self, program: "cp.Problem") -> Any:
+        # Problem.solve would warn of inaccuracy and report Ctrl-C as a failure, so go a level down.
+        data, chain, inverse = program.get_problem_data(self.name, solver_opts=dict(self.settings))
+        raw = chain.solve_via_data(program, data, solver_opts=dict(self.settings))
+        if self.interrupt and raw["info"][self.interrupt[0]] == self.interrupt[1]:
+            raise KeyboardInterrupt
+        return chain.invert(raw, inverse)
 
     def no_point(self, status: str) -> SolverError:
         """Return the error for a backend that never gave a point."""
@@ -78,18 +89,23 @@ class Backend:
         )
 
 
-@contextmanager
-def _interrupt_deferred() -> Iterator[None]:
-    if not hasattr(signal, "pthread_sigmask"):  # Windows
-        yield
-        return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+@dataclass
+class BackendCalls:
+    """The calls that one solve makes of a backend, and what they add up to."""
+
+    backend: Backend
+    iterations: int = 0
+    status: str = "not run"  # of the last call
+    gave_point: bool = False  # in any call
+
+    def run(self, program: "cp.Problem", *variables: "cp.Variable") -> list[Floats] | None:
+        """Return the values of ``variables``, or None if the backend has no finite point."""
+        values, iterations, self.status = self.backend.run(program, *variables)
+        self.iterations += iterations
+        self.gave_point |= values is not None
+        return values
 
 
 def drop_tiny(matrix: Floats) -> Floats:
-    """Zero the entries of a non-negative matrix that bring a backend nothing but trouble."""
-    return np.where(matrix < _TINY, 0, matrix)
+    """Zero the entries that bring a backend nothing but trouble."""
+    return np.where(np.abs(matrix) < _TINY, 0, matrix)

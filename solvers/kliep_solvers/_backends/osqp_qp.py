@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._rows import Floats
+from .containment import errors_as_solver_error
 
 _SETTINGS = {
     "eps_abs": 1e-8,  # polishing supplies the remaining digits
@@ -46,17 +47,18 @@ def run_osqp(
     # Polishing prints if no constraint is active, so a spare variable is held at its bound.
     limits = np.pad(limits, (0, 1))
     limits[-1, -1] = 1
-    solver = osqp.OSQP(algebra="builtin")
-    solver.setup(
-        P=sparse.csc_matrix(np.pad(np.triu(curvature), (0, 1))),
-        q=np.append(linear, 1),
-        A=sparse.csc_matrix(limits),
-        l=np.append(lower, 0),
-        u=np.append(upper, np.inf),
-        **_SETTINGS,
-    )
-    solver.warm_start(x=np.zeros(len(linear) + 1), y=np.append(duals, -1))
-    result = solver.solve(raise_error=False)
+    with errors_as_solver_error("OSQP"):
+        solver = osqp.OSQP(algebra="builtin")
+        solver.setup(
+            P=sparse.csc_matrix(np.pad(np.triu(curvature), (0, 1))),
+            q=np.append(linear, 1),
+            A=sparse.csc_matrix(limits),
+            l=np.append(lower, 0),
+            u=np.append(upper, np.inf),
+            **_SETTINGS,
+        )
+        solver.warm_start(x=np.zeros(len(linear) + 1), y=np.append(duals, -1))
+        result = solver.solve(raise_error=False)
     if result.info.status_val == osqp.SolverStatus.OSQP_SIGINT:
         raise KeyboardInterrupt
     return OsqpResult(result.x[:-1], result.y[:-1], max(result.info.prim_res, result.info.dual_res))

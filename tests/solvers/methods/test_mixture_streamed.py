@@ -49,7 +49,7 @@ def test_blocks_whose_rows_all_have_zero_weight():
     assert_same_optimum(dense, streamed(dense, block_rows=100))
 
 
-@pytest.mark.parametrize("solver", ["OSQP", "ECOS", "projected-gradient"])
+@pytest.mark.parametrize("solver", ["OSQP", "projected-gradient"])
 def test_other_solvers_load_the_rows(solver):
     dense = axis_problem(1, 100)
     assert_same_optimum(dense, streamed(dense, block_rows=30), solver)

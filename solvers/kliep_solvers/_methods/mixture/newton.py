@@ -6,13 +6,10 @@ from scipy.optimize import nnls
 
 from ..._backends.cholesky import RIDGE, ridge_cholesky
 from ..._backends.clarabel_qp import solve_qp
-from ..._programs.mixture.constraints import Constraints
-from ..._programs.mixture.likelihood import Likelihood
 from ..._programs.mixture.problem import Problem
-from ..._programs.mixture.program import Findings
 from ..._programs.program import Answer
 from ..._rows import Floats
-from .sqp import QuadraticSolver, sqp
+from .dense import dense_sqp
 from .streamed import streamed_sqp
 
 
@@ -21,18 +18,6 @@ def newton(problem: Problem, *, tol: float, max_iter: int = 200) -> Answer:
     if isinstance(problem.log_kernel, np.ndarray):
         return dense_sqp(problem, _exact_qp, tol, max_iter)
     return streamed_sqp(problem, problem.log_kernel, _exact_qp, tol, max_iter)
-
-
-def dense_sqp(problem: Problem, qp: QuadraticSolver, tol: float, max_iter: int) -> Answer:
-    """Solve without the cap, then with it until no training row is above it."""
-    model, constraints = Likelihood(problem.matrix, problem.share), Constraints(problem)
-    free = Constraints(problem, ignore_cap=True)
-    answer = sqp(model, model.start(problem.start), free, qp, tol / 2, max_iter)
-    iterations = answer.iterations
-    while constraints.add_violated(answer.x) or constraints.scan(answer.x):
-        answer = sqp(model, answer.x, constraints, qp, tol / 2, max_iter - iterations)
-        iterations += answer.iterations
-    return Answer(answer.x, iterations, answer.status, Findings(constraints))
 
 
 def _exact_qp(hessian: Floats, slope: Floats, x: Floats, rows: Floats) -> Floats:

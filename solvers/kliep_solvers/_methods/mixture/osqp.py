@@ -10,7 +10,7 @@ from ..._backends.osqp_qp import run_osqp
 from ..._programs.mixture.problem import Problem
 from ..._programs.program import Answer
 from ..._rows import Floats
-from .newton import dense_sqp
+from .dense import dense_sqp
 
 _CURVATURE = 1e-10  # added to every column's, since one may reach no row at all
 _WHITENING_RIDGES = (1e-6, 1)  # nearly full whitening, then nearly none

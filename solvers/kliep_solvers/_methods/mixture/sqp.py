@@ -14,13 +14,16 @@ from ..._programs.program import Answer
 from ..._rows import Floats, Indices
 
 _ROUNDING = 1e-14  # in a sum that should be 1
-_IDLE = 1e-18  # a step that promises less moves the gradient by under 1e-9
+_IDLE = 1e-12  # a step that promises less is of use only if it narrows the gap
+_NARROWER = 0.9  # of the smallest gap so far; any less of a fall may be rounding
 _MAX_IDLE_STEPS = 5  # rounding sometimes frees a stuck point, so a few are allowed
 _NEW_COLUMNS = 20  # may enter at any step; more only in proportion, as a QP's cost is cubic
 
 # qp(hessian, slope, x, rows) minimises d @ hessian @ d / 2 - slope @ d subject to x + d >= 0
 # and rows @ (x + d) <= 0, and returns x + d.
 QuadraticSolver = Callable[[Floats, Floats, Floats, Floats], Floats]
+# Returns a point to start from that neglects no row of the model.
+Starter = Callable[[Likelihood, Constraints], Floats]
 
 
 def sqp(
@@ -33,14 +36,17 @@ def sqp(
 ) -> Answer:
     """Improve ``x`` until its gap is within ``tol``, keeping it under the cap's known rows."""
     x = constraints.repair(x)
-    idle_steps = 0
+    idle_steps, best_gap, promised = 0, np.inf, np.inf
     for iteration in range(max_iter):
         x = model.rescale(x)
         fitted = model.matrix @ x
         gradient = model.gradient(x, fitted)
         reduced = constraints.reduced(gradient)
-        if reduced.max() - 1 <= tol and abs(x @ gradient - x.sum()) <= max(tol, _ROUNDING):
+        gap = reduced.max() - 1
+        if gap <= tol and abs(x @ gradient - x.sum()) <= max(tol, _ROUNDING):
             return Answer(x, iteration, "converged")
+        idle_steps += bool(promised < _IDLE and gap > _NARROWER * best_gap)
+        best_gap = min(gap, best_gap)
         if idle_steps == _MAX_IDLE_STEPS:
             return Answer(x, iteration, "stalled")
         columns = _working_columns(x, reduced, constraints)
@@ -51,7 +57,7 @@ def sqp(
         )
         change = model.matrix @ step / fitted
         x = x + _step_length(change, model.share) * step
-        idle_steps += bool(step[columns] @ hessian @ step[columns] < _IDLE)
+        promised = step[columns] @ hessian @ step[columns]
     return Answer(model.rescale(x), max_iter, "iteration limit")
 
 

@@ -16,7 +16,7 @@ from ..._programs.mixture.program import Findings
 from ..._programs.mixture.scaling import scale_rows
 from ..._programs.program import Answer
 from ..._rows import Floats, Indices, KernelRows, load_rows
-from .sqp import QuadraticSolver, sqp
+from .sqp import QuadraticSolver, Starter, sqp
 
 _HARD_ROWS = 4000  # a step on these costs little beside a pass
 _MODEL_STEPS = 100  # a guard only: a model takes about ten
@@ -54,14 +54,20 @@ class _Model(Likelihood):
 
 
 def streamed_sqp(
-    problem: Problem, rows: KernelRows, qp: QuadraticSolver, tol: float, max_iter: int
+    problem: Problem,
+    rows: KernelRows,
+    qp: QuadraticSolver,
+    tol: float,
+    max_iter: int,
+    start: Starter | None = None,
 ) -> Answer:
     """Solve with one pass over the test rows for each iteration, and one to confirm the last."""
     constraints = Constraints(problem)
     log_kernel, share = load_rows(*rows.sample())
     sample = Likelihood(np.empty(log_kernel.shape, order="F"), share)
     scale_rows(log_kernel, problem._log_b, out=sample.matrix)
-    x = sqp(sample, sample.start(problem.start), constraints, qp, tol / 10, _MODEL_STEPS).x
+    x = start(sample, constraints) if start else sample.start(problem.start)
+    x = sqp(sample, x, constraints, qp, tol / 10, _MODEL_STEPS).x
     gradient = sample.gradient(x, sample.matrix @ x)
     hard_share = min(_HARD_ROWS / rows.shape[0], 1)
     best_x, best_objective, best_gap, idle_passes = x, -np.inf, np.inf, 0
