@@ -17,6 +17,8 @@ _FALSE_ALARMS = 0.01  # the chance that noise alone raises a caution, over all c
 _LARGE = 0.1  # a KS distance that matters whatever it was before: a quarter of a deviation
 _SMALL = 0.04  # one that never matters: a tenth of a deviation, the usual limit of balance
 _TINY_SAMPLE = 30  # rows; a mean of fewer is not even near normal
+_AXIS_DEVIATIONS = 2.33  # the normal's quantile for that chance of a false alarm
+_SMALL_SMD = 0.1
 _BLIND = 0.4  # a KS distance of a whole deviation
 
 
@@ -30,7 +32,9 @@ def shift_cautions(
 ) -> Iterator[str]:
     """Check the weights for samples that differ. ``weighted`` is the weighted training draw."""
     before, after, noise = np.array([(c.ks_before, c.ks_after, c.ks_noise) for c in columns]).T
-    noise = noise * _for_many(len(columns))
+    # A column that chance explained must stand out among them all; a shifted one is singled out.
+    among_all = noise * _for_many(len(columns))
+    noise = np.where(before > among_all, noise, among_all)
     # Uneven weights leave fewer rows, and so more noise.
     widening = np.sqrt((1 / sizes) @ [1 / weights.kept_share, 1] / (1 / sizes).sum(axis=1))
     beyond_chance = after > np.maximum(noise * widening, _SMALL)
@@ -39,8 +43,11 @@ def shift_cautions(
     left = beyond_chance & ((after > _LARGE) | (after > before / 2)) & ~worse
     if left.any():
         yield f"The weights did not remove the shift in {_worst(columns, left)}."
-    elif distances := _left_on_axis(samples, shift, weighted):
-        yield f"The weights did not remove the shift in the columns taken together ({distances})."
+    elif (share := _left_on_axis(samples, shift, weighted)) > 0.5:
+        yield (
+            "The weights did not remove the shift in the columns taken together: "
+            f"{min(share, 1):.0%} of it is left."
+        )
     if worse.any():
         yield f"The weights made the balance worse in {_worst(columns, worse)}."
     if weights.negligible_share > 0.5:
@@ -82,27 +89,20 @@ def _for_many(count: int) -> float:
 def _worst(columns: tuple[ColumnBalance, ...], chosen: Floats) -> str:
     found = sorted((columns[index] for index in np.flatnonzero(chosen)), key=lambda c: -c.ks_after)
     which = f"in {listed([found[0].name])}, " * (len(found) > 1)
-    distances = _distances(found[0].ks_before, found[0].ks_after)
+    distances = f"KS {found[0].ks_before:.2f} before and {found[0].ks_after:.2f} after"
     return f"{listed([column.name for column in found])} ({which}{distances})"
 
 
-def _distances(before: float, after: float) -> str:
-    return f"KS {before:.2f} before and {after:.2f} after"
-
-
-def _left_on_axis(samples: Samples, shift: Shift, weighted: Floats) -> str:
-    """Return the KS distances along the learned axis, if most of the first one is left."""
+def _left_on_axis(samples: Samples, shift: Shift, weighted: Floats) -> float:
+    """Return the share of the mean difference on the learned axis that is left, if it matters."""
     train, test = samples.train.draw, samples.test.draw
-    positions = np.concatenate([shift.held_out_train, shift.held_out_test])
-    order = np.argsort(positions)
-    ends = np.diff(positions[order]) > 0
-    if not (ends.any() and weighted.any()):
-        return ""
+    if not weighted.any():
+        return 0.0
     weighted = weighted / weighted.sum()
-    before, after = (
-        np.abs(np.cumsum(np.append(-share, test.share)[order])[:-1][ends]).max()
-        for share in (train.share, weighted)
-    )
-    variance = train.design_effect * np.sum(weighted**2 / train.counts) + 1 / test.size
-    limit = max(before / 2, _LARGE, KOLMOGOROV * _for_many(1) * np.sqrt(variance))
-    return _distances(before, after) if after > limit else ""
+    target = test.share @ shift.held_out_test
+    before, after = (target - share @ shift.held_out_train for share in (train.share, weighted))
+    spread = test.share @ (shift.held_out_test - target) ** 2
+    errors = weighted * (shift.held_out_train - target + after)
+    variance = train.design_effect * np.sum(errors**2 / train.counts) + spread / test.size
+    limit = max(_AXIS_DEVIATIONS * np.sqrt(variance), _SMALL_SMD * np.sqrt(spread))
+    return float(after / before) if min(before, after) > limit else 0.0
