@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +28,7 @@ class Ranked:
         order = np.argsort(keys)
         keys = keys[order]
         is_new = np.append(True, keys[1:] != keys[:-1])
-        position = np.empty(len(cells), dtype=np.int32)
+        position = np.empty(len(cells), dtype=np.intp)
         position[order] = np.cumsum(is_new) - 1
         return cls(cells[order[is_new]], position, is_text)
 
@@ -41,12 +42,14 @@ class Ranked:
 
     def totals(self, weight: Floats | None = None, rows: slice = slice(None)) -> Floats:
         """Sum the weight of each value."""
-        return np.bincount(self.position[rows], weight, len(self.values))
+        totals: Any = np.bincount(self.position[rows], weight, len(self.values))
+        return totals
 
 
 def order_rows(columns: list[Ranked], n_train: int) -> Indices:
     """Give distinct rows numbers in an order that looks random, yet follows from the data alone."""
     number = np.arange(len(columns[0].position))
+    columns = [column for column in columns if len(column.values) > 1] or columns
     if all(len(column.values) < len(number) for column in columns):
         exact = _total(cell_keys(columns))
         _, first, number = np.unique(exact, return_index=True, return_inverse=True)

@@ -62,7 +62,7 @@ class Weighter(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
     def _evaluate(self, X: Any, function: Callable[[Any, Floats], Floats], name: str) -> Any:

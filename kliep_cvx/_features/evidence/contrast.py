@@ -5,6 +5,7 @@ depend on the columns, and the one within each sample is too small if a score is
 smaller sample lacks it. A difference must be large by both.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -52,6 +53,7 @@ class Contrast:
         self.pooled = np.concatenate([self._mix[k] * self.sides[k].share for k in (0, 1)])
         self.signed = np.concatenate([-self.sides[0].share, self.sides[1].share])
         self.grouped = n_groups > 0
+        self._weights = [np.array([side.share, side.squares]) for side in self.sides]
         self._alone = np.array([side.squares.sum() for side in self.sides])
         self._heaps = np.diag(self._alone)  # [a, b]: over units, the product of the two shares
         self._of_groups = {
@@ -62,7 +64,7 @@ class Contrast:
                 self._heaps[a, b] = first @ second
         self.exchangeable = not self.grouped and all(map(_is_unweighted, draws))
 
-    def z(self, scores: list[Scores]) -> Floats:
+    def z(self, scores: Sequence[Scores]) -> Floats:
         """Return sizes of differences that chance exceeds no more often than a normal's."""
         moments = self._moments(scores)
         mean, difference = self._mix @ moments.mean, _SIGNS @ moments.mean
@@ -122,15 +124,16 @@ class Contrast:
         )
         return np.maximum(factors.ravel() @ products.reshape(4, -1), 0)
 
-    def _moments(self, scores: list[Scores]) -> Moments:
+    def _moments(self, scores: Sequence[Scores]) -> Moments:
         parts = zip(*map(self._moments_of, scores), strict=True)
         return Moments(*(np.concatenate(part, axis=-1) for part in parts))
 
     def _moments_of(self, scores: Scores) -> Moments:
-        sums = [scores.sums(np.array([s.share, s.squares]), s.rows) for s in self.sides]
+        sums = [scores.sums(self._weights[k], self.sides[k].rows) for k in (0, 1)]
         plain, squared = np.swapaxes(sums, 0, 1)
         by_share, by_total = np.zeros((2, 2, 2, plain.shape[-1]))
-        by_share[[0, 1], [0, 1]], by_total[[0, 1], [0, 1]] = plain[:, 1], squared[:, 1]
+        for k in (0, 1):
+            by_share[k, k], by_total[k, k] = plain[k, 1], squared[k, 1]
         totals = {
             k: self.sides[k].members @ scores.matrix(self.sides[k].rows) for k in self._of_groups
         }

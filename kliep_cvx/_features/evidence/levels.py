@@ -16,12 +16,15 @@ _MOSTLY_UNIQUE = 0.8  # so many levels for each row leave too few repeats to com
 
 def each_level(pair: Pair) -> Floats:
     """Test the share of each level."""
-    found = []
+    scores: list[Levels] = []
     for column in pair.columns:
         tested = column.totals(pair.counts) >= _FEW_ROWS
-        if tested.any():
-            found.append(simes(pair.p([Levels(column.position, len(tested))])[tested]))
-    return np.array(found)
+        if count := np.count_nonzero(tested):
+            # The untested share a last level, which is then ignored.
+            level = np.where(tested, np.cumsum(tested) - 1, count)
+            scores.append(Levels(level[column.position], count + 1))
+    found = np.split(pair.p(scores), np.cumsum([levels.count for levels in scores], dtype=int))
+    return np.array([simes(p[:-1]) for p in found[:-1]])
 
 
 def all_levels(pair: Pair) -> Floats:

@@ -1,5 +1,6 @@
 """The two draws as the tests see them. What several tests need is worked out once."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -62,7 +63,7 @@ class Pair:
         variances, directions = self.components
         return self.standard @ ((directions / np.sqrt(variances + _RIDGE)) @ directions.T)
 
-    def p(self, scores: list[Scores]) -> Floats:
+    def p(self, scores: Sequence[Scores]) -> Floats:
         return two_sided(self.contrast.z(scores)) if scores else np.empty(0)
 
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..._types import Floats, Indices
+from ..._types import Floats, Indices, sum_by
 
 
 class Scores(Protocol):
@@ -41,7 +41,7 @@ class Levels:
 
     def sums(self, weights: Floats, rows: slice) -> tuple[Floats, Floats]:
         position = self.position[rows]
-        totals = np.array([np.bincount(position, weight, self.count) for weight in weights])
+        totals = np.array([sum_by(position, weight, self.count) for weight in weights])
         return totals, totals
 
     def matrix(self, rows: slice) -> Any:
