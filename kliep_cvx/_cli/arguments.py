@@ -28,7 +28,7 @@ def build_parser() -> ArgumentParser:
     parser = _Parser(
         prog="kliep",
         description="Weight training rows so that they resemble the test rows.\n"
-        "Reads CSV, TSV and Parquet files.",
+        "Reads CSV, TSV, .csv.gz and Parquet files, folders of Parquet, and - for standard input.",
         epilog="examples:\n" + "".join(_EXAMPLES.values()),
         formatter_class=RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -54,6 +54,7 @@ def build_parser() -> ArgumentParser:
     add("--report", type=Path, metavar="FILE", help="write the report as JSON")
     add("--plot", type=Path, metavar="FILE", help="draw the fit (.png, .svg, .pdf; plot extra)")
     add("-q", "--quiet", action="store_true", help="print no report and no progress bar")
+    _add_design(weights)
     add = weights.add_argument_group("fitting").add_argument
     add("--solver", default="auto", metavar="NAME", help="one of `kliep solvers` (default: auto)")
     add("--max-weight", type=float, metavar="W", help="cap on the weights, whose mean is 1")
@@ -93,6 +94,14 @@ def _add_samples(parser: ArgumentParser) -> None:
     _add_repeated(parser, "--text", "COL", "treat a column as categories, such as postcodes")
 
 
+def _add_design(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "how the rows were sampled (in either file or both)"
+    ).add_argument
+    add("--row-weight", metavar="COL", help="survey weights or counts; not fitted on")
+    add("--group", metavar="COL", help="who or where rows come from, if they repeat; not fitted on")
+
+
 def _add_output(parser: ArgumentParser) -> None:
     _add_repeated(parser, "--keep", "COL", "copy an id column to the output")
     summary = "a .csv, .tsv or .parquet file (default: CSV on standard output)"
@@ -116,7 +125,7 @@ def _add_reading(parser: ArgumentParser) -> None:
     add("--decimal", choices=["point", "comma"], help="the decimal mark, where 1,234 is ambiguous")
     add("--date-order", choices=["dmy", "mdy", "ymd"], help="where 01/02/2024 is ambiguous")
     add("--sep", type=_separator, metavar="CHAR", help="field separator, or tab (default: detect)")
-    summary = "of files that are not UTF-8 or UTF-16 (default: cp1252)"
+    summary = "of files that are not UTF-8 or marked as UTF-16 (default: cp1252)"
     add("--encoding", type=_encoding, default="cp1252", metavar="NAME", help=summary)
 
 

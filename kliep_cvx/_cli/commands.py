@@ -4,7 +4,7 @@ import json
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,18 +15,20 @@ from ..solvers import available_solvers, get_solver
 from ..solvers import compare as compare_solvers
 from .messages import say
 from .samples import read_new_rows, read_pair
-from .writing import check_outputs, write_weights
+from .writing import check_kept, check_outputs, write_weights
 
 
 def weights(args: Namespace) -> None:
     """Fit a model and write the training rows' weights."""
     get_solver(args.solver, capped=args.max_weight is not None)
+    check_kept(args.keep)
     if args.plot:
         _check_plot(args.plot)
     warnings.simplefilter("ignore", OverlapWarning)  # the report says the same
     outputs = [args.output, args.save, args.report, args.plot]
     with _staged(outputs, [args.train, args.test]) as (output, saved, report, plot):
-        train, test, kept = read_pair(args)
+        design = ("--row-weight", args.row_weight, "number"), ("--group", args.group, "text")
+        train, test, kept, aside = read_pair(args, *design)
         model = KLIEP(
             args.sigma,
             n_centers=args.n_centers,
@@ -37,7 +39,7 @@ def weights(args: Namespace) -> None:
             random_state=args.seed,
             n_jobs=args.jobs,
             verbose=sys.stderr.isatty() and not args.quiet,
-        ).fit(train, test)
+        ).fit(train, test, **design_arguments(aside))
         if saved:
             model.save(saved)
         if report:
@@ -54,6 +56,7 @@ def weights(args: Namespace) -> None:
 
 def apply(args: Namespace) -> None:
     """Write the weights that a saved model gives to new rows."""
+    check_kept(args.keep)
     with _staged([args.output], [args.model, args.data]) as (output,):
         model = load(args.model)
         if not hasattr(model, "feature_names_in_"):
@@ -61,7 +64,7 @@ def apply(args: Namespace) -> None:
                 f"{args.model} was fitted on an array, so it has no column names to look for in "
                 f"{args.data}. Fit it on a table, or with `kliep weights --save`."
             )
-        rows, kept = read_new_rows(args, model._result.schema)
+        rows, kept = read_new_rows(args, model._result.schema.columns)
         write_weights(model.predict(rows), kept, output, _suffix(args.output))
 
 
@@ -69,7 +72,7 @@ def compare(args: Namespace) -> None:
     """Print each solver's answer to one problem."""
     for name in args.solver:
         get_solver(name)  # a misspelt name is an error, not a row of the table
-    train, test, _ = read_pair(args)
+    train, test, *_ = read_pair(args)
     settings = {"solvers": args.solver or None, "n_centers": args.n_centers, "tol": args.tol}
     print(compare_solvers(train, test, args.sigma, **settings))
 
@@ -82,6 +85,12 @@ def solvers(args: Namespace) -> None:
         except ValueError as error:  # one broken plugin should not hide the rest
             remark = str(error)
         print(f"{name:20} {remark}".rstrip())
+
+
+def design_arguments(aside: Mapping[str, Sequence[object]]) -> dict[str, object]:
+    """Return the row weights and groups that ``read_pair`` found, as keywords of ``fit``."""
+    names = "train_weight", "test_weight", "train_groups", "test_groups"
+    return dict(zip(names, [*aside["--row-weight"], *aside["--group"]], strict=True))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 
 from .arguments import build_parser
-from .messages import say
+from .messages import TOO_LARGE, say
 
 
 def run() -> None:
@@ -25,7 +25,10 @@ def run() -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
     argv = sys.argv[1:] if argv is None else argv
-    args = build_parser().parse_args(argv or ["--help"])
+    parser = build_parser()
+    args = parser.parse_args(argv or ["--help"])
+    if str(getattr(args, "train", "")) == str(getattr(args, "test", "")) == "-":
+        parser.error("only one file can come from standard input")
     try:
         from . import commands  # slow to import, so only once the arguments are good
 
@@ -50,9 +53,17 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _describe(error: Exception) -> str:
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryException":
+        return f"the data is too large for the memory that is free. {TOO_LARGE}"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     if isinstance(error, ValueError | OSError | RuntimeError):
         # The library names its arguments; a file such as X_train.csv keeps its name.
-        return re.sub(r"(?<!\S)X_(train|test)(?=[.,]?(\s|$))", lambda m: m[1].upper(), str(error))
+        named = r"(?<!\S)(?:X_(train|test)|(train|test)_(weight|groups))(?=[.,]?(\s|$))"
+        return re.sub(named, _flag_of, str(error))
     return f"{type(error).__name__}: {error}"
+
+
+def _flag_of(name: re.Match[str]) -> str:
+    flag = "--row-weight" if name[3] == "weight" else "--group"
+    return name[1].upper() if name[1] else f"{flag} in {name[2].upper()}"

@@ -3,6 +3,11 @@
 import sys
 from collections.abc import Iterable
 
+TOO_LARGE = (
+    "Fit on a sample with --save, and run `kliep apply` on the rest in pieces; or in Python, pass "
+    "Dask DataFrames to KLIEP.fit, which reads them a piece at a time."
+)
+
 
 def say(text: object) -> None:
     """Print a message, without letting control codes from a file drive the terminal."""

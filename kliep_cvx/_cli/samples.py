@@ -1,108 +1,152 @@
 """Choose the columns of the user's files and hand them over as typed tables."""
 
+import re
 import shlex
 from argparse import Namespace
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from contextlib import suppress
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from .._data.schema import Schema
-from .columns import Column, infer_kind, typed_table
+from .._data.arrow_cells import arrow_cells
+from .._data.column import Column, learn_column
+from .files import Sheet, read_sheet
 from .messages import listed, note
-from .reading import Sheet, read_sheet
+from .spellings import first_row
+from .written import WrittenColumn, infer_kind
+
+Columns = dict[str, pa.ChunkedArray]
+Kinds = dict[str, str | None]
 
 
-def read_pair(args: Namespace) -> tuple[pa.Table, pa.Table, dict[str, pa.ChunkedArray]]:
-    """Return the training and test tables, with the same columns, and the kept columns."""
-    train, test = sheets = [_read(args.train, args), _read(args.test, args)]
-    for name in args.ignore:
-        if not any(sheet.find(name) for sheet in sheets):
-            raise _no_column("--ignore", name, train)
-    kept = _kept(train, args.keep)
-    left_out = [*args.ignore, *args.keep]
-    names = _other_columns(train, left_out)
-    if not names:
+class Pair(NamedTuple):
+    """The two samples with the same columns, and the columns that are not fitted on."""
+
+    train: pa.Table
+    test: pa.Table
+    kept: Columns  # of TRAIN, as they were written
+    aside: dict[str, tuple[pa.ChunkedArray | None, ...]]  # by flag: in TRAIN and in TEST
+
+
+def read_pair(args: Namespace, *aside: tuple[str, str | None, str | None]) -> Pair:
+    """Read both files. ``aside`` has a flag, the column it names if any, and its kind if fixed."""
+    train, test = sheets = [read_sheet(p, args.sep, args.encoding) for p in (args.train, args.test)]
+    ignored = [_require("--ignore", name, sheets) for name in args.ignore]
+    named = {flag: _require(flag, name, sheets) for flag, name, _ in aside if name}
+    kept = _select(train, [_require("--keep", name, [train]) for name in args.keep])
+    text = [_require("--text", name, [train]) for name in args.text]
+    left_out = [*ignored, *kept, *named.values()]
+    if index := [name for name in _others(train, left_out) if name in train.row_labels]:
+        note(f"left out {listed(index)}, the index of {train.path}.")
+    if not (names := _others(train, left_out + index)):
         raise ValueError(f"{train.path} has no column left to compare the files on.")
-    if absent := [name for name in names if not test.find(name)]:
-        remedy = "Leave out a label with " + " ".join(
-            f"--ignore {shlex.quote(name)}" for name in absent[:5]
-        )
-        if len(absent) == len(names):
-            remedy = "Both files need a header row with the same names; --sep names the separator"
-        raise ValueError(
-            f"{test.path} lacks {listed(absent)}, which {train.path} has. Its columns are "
-            f"{listed(test.columns)}. {remedy}."
-        )
-    if extra := _other_columns(test, [*names, *left_out]):
+    _require_all(test, names, f"{train.path} has", "Leave out a label with")
+    if extra := _others(test, names + left_out + index):
         note(f"left out {listed(extra)}, which only {test.path} has.")
 
-    text = {_require("--text", name, train) for name in args.text}
-    columns = [_columns(sheet, names, args) for sheet in sheets]
-    kinds = {n: "text" if n in text else infer_kind([c[n] for c in columns]) for n in names}
-    tables = [_typed(sheet, c, kinds, args) for sheet, c in zip(sheets, columns, strict=True)]
+    kinds = {name: "text" if name in text else None for name in names}
+    kinds |= {named[flag]: kind for flag, name, kind in aside if name}
+    typed = _typed(sheets, kinds, args, {})
     if categories := [name for name in names if kinds[name] == "text"]:
         note(f"read as categories: {listed(categories)}.")
-    return tables[0], tables[1], kept
+    first, second = (pa.table(columns).select(names) for columns in typed)
+    found = {flag: tuple(c.get(named.get(flag, "")) for c in typed) for flag, *_ in aside}
+    return Pair(first, second, kept, found)
 
 
-def read_new_rows(args: Namespace, schema: Schema) -> tuple[pa.Table, dict[str, pa.ChunkedArray]]:
+def read_new_rows(args: Namespace, columns: Sequence[Column]) -> tuple[pa.Table, Columns]:
     """Return the columns that a model was fitted on, as their kinds, and the kept columns."""
-    sheet = _read(args.data, args)
-    kinds = {column.name: column.kind for column in schema.columns}
-    kept = _kept(sheet, args.keep)
-    if absent := [name for name in kinds if not sheet.find(name)]:
-        raise ValueError(
-            f"{sheet.path} lacks {listed(absent)}, which the model was fitted on. "
-            f"Its columns are {listed(sheet.columns)}."
-        )
-    columns = _columns(sheet, list(kinds), args)
-    table = _typed(sheet, columns, kinds, args)
-    for i, known in enumerate(schema.columns):
-        if known.kind == "text":
-            table = table.set_column(i, known.name, columns[known.name].spelled_as(known.levels))
-    return table, kept
+    sheet = read_sheet(args.data, args.sep, args.encoding)
+    levels = {column.name: column.levels for column in columns}
+    _require_all(sheet, list(levels), "the model was fitted on", "Add them, or fit again with")
+    (typed,) = _typed([sheet], {column.name: column.kind for column in columns}, args, levels)
+    return pa.table(typed), _select(sheet, [_require("--keep", n, [sheet]) for n in args.keep])
 
 
-def _read(path: Path, args: Namespace) -> Sheet:
-    return read_sheet(path, separator=args.sep, encoding=args.encoding)
+def _typed(sheets: list[Sheet], kinds: Kinds, args: Namespace, levels: Mapping) -> list[Columns]:
+    """Return each file's columns among ``kinds``, and fill in the kinds that are None."""
+    tables = [_select(sheet, kinds) for sheet in sheets]
+    unparsed: list[list[tuple[WrittenColumn, str]]] = [[] for _ in sheets]
+    untouched = not (args.na or levels or any(sheet.separator for sheet in sheets))
+    for name in kinds:
+        written, stored = {}, []
+        for i, cells in ((i, table[name]) for i, table in enumerate(tables) if name in table):
+            where = f"{sheets[i].path}, column {name!r}"
+            if pa.types.is_nested(cells.type):
+                raise ValueError(f"{where} holds {cells.type}. Leave it out with --ignore.")
+            if "string" in str(cells.type):
+                written[i] = WrittenColumn(name, where, cells.cast(pa.string()), args.na)
+            elif kinds[name] == "text":
+                tables[i][name] = cells.dictionary_encode()
+            # Beside a text file, strings such as 1.5 are read as that file's are.
+            loose = not untouched and cells.type in (pa.string(), pa.large_string())
+            if not (sheets[i].separator or (loose and first_row(cells, r"\d[-.,/]\d") >= 0)):
+                stored.append(cells)
+        kind = kinds[name] or _stored_kind(name, stored)
+        kinds[name] = kind = kind or (infer_kind([*written.values()]) if written else "number")
+        for i, column in written.items():
+            if kind != "text":
+                unparsed[i].append((column, kind))
+            elif not untouched:
+                tables[i][name] = column.categories(levels.get(name, ()))
+    return [t | _parsed(s, u, args) for s, t, u in zip(sheets, tables, unparsed, strict=True)]
 
 
-def _typed(
-    sheet: Sheet, columns: Mapping[str, Column], kinds: Mapping[str, str], args: Namespace
-) -> pa.Table:
-    return typed_table(sheet, columns, kinds, {"number": args.decimal, "date": args.date_order})
+def _stored_kind(name: str, stored: list[pa.ChunkedArray]) -> str | None:
+    """Return the library's kind for typed columns; None if it would have their text converted."""
+    read = [arrow_cells(cells, name) for cells in stored]
+    with suppress(ValueError):
+        if "text" in (kinds := [cells.kind for cells in read]):
+            return learn_column(name, [read[:1], read[1:]], [len(stored[0]), len(stored[-1])]).kind
+    return next((kind for kind in kinds if kind in ("number", "date")), None)
 
 
-def _columns(sheet: Sheet, names: Sequence[str], args: Namespace) -> dict[str, Column]:
+def _parsed(sheet: Sheet, columns: list[tuple[WrittenColumn, str]], args: Namespace) -> Columns:
+    """Parse one file's columns. Those that fit only one reading show how the file is written."""
+    sure = {(kind, *ways) for column, kind in columns if len(ways := column.ways(kind)) == 1}
+    if ("number", "comma") in sure:
+        note(f"{sheet.path} was read with decimal commas.")
+    last = [cells[-1].as_py() or "" for cells in sheet.columns.values() if sheet.separator]
+    parsed, labelled = {}, any(re.search(r"(?i)total|^\s*(sum|$)", cell) for cell in last)
+    for column, kind in columns:
+        flag = args.decimal if kind == "number" else args.date_order
+        shown = [way for its_kind, way in sure if its_kind == kind]
+        parsed[column.name] = column.parse(kind, shown, flag, sheet.separator in {",", None})
+        x = np.array(parsed[column.name].fill_null(0) if labelled and kind == "number" else [0])
+        # With fewer values, or with both signs, a match could be chance.
+        if (x > 0).sum() > 5 and x.min() >= 0 and np.isclose(x[:-1].sum(), x[-1]):
+            raise ValueError(f"{sheet.path}: the last row holds the columns' totals. Remove it.")
+    return parsed
+
+
+def _select(sheet: Sheet, names: Iterable[str]) -> Columns:
     owners: dict[str, str] = {}
     for name in names:
-        own = sheet.find(name) or name
-        if owners.setdefault(own, name) != name:
+        if (own := sheet.find(name)) and owners.setdefault(own, name) != name:
             raise ValueError(f"{sheet.path}: {own!r} could be {owners[own]!r} or {name!r}.")
-    return {name: Column(sheet, own, args.na) for own, name in owners.items()}
+    return {name: sheet.columns[own] for own, name in owners.items()}
 
 
-def _other_columns(sheet: Sheet, names: Iterable[str]) -> list[str]:
+def _others(sheet: Sheet, names: Iterable[str]) -> list[str]:
     found = {sheet.find(name) for name in names}
     return [name for name in sheet.columns if name not in found]
 
 
-def _kept(sheet: Sheet, names: Iterable[str]) -> dict[str, pa.ChunkedArray]:
-    found = [_require("--keep", name, sheet) for name in names]
-    if clash := [name for name in found if name.lower() == "weight"]:
-        raise ValueError(f"Cannot keep {listed(clash)}: the output has a column of that name.")
-    return {name: sheet.columns[name] for name in found}
-
-
-def _require(flag: str, name: str, sheet: Sheet) -> str:
-    if found := sheet.find(name):
+def _require(flag: str, name: str, sheets: list[Sheet]) -> str:
+    if found := next(filter(None, (sheet.find(name) for sheet in sheets)), None):
         return found
-    raise _no_column(flag, name, sheet)
-
-
-def _no_column(flag: str, name: str, sheet: Sheet) -> ValueError:
-    return ValueError(
-        f"{flag}: {sheet.path} has no column {name!r}. Its columns are {listed(sheet.columns, 30)}."
-        + (f" Repeat {flag} for each column." if "," in name else "")
+    raise ValueError(
+        f"{flag}: {sheets[0].path} has no column {name!r}. Its columns are "
+        f"{listed(sheets[0].columns, 30)}.{f' Repeat {flag} for each column.' * (',' in name)}"
     )
+
+
+def _require_all(sheet: Sheet, names: list[str], owner: str, remedy: str) -> None:
+    if absent := [name for name in names if not sheet.find(name)]:
+        remedy += "".join(f" --ignore {shlex.quote(name)}" for name in absent[:5])
+        if absent == names:
+            remedy = "It needs a header row with those names; --sep names the separator"
+        found = f"Its columns are {listed(sheet.columns)}"
+        raise ValueError(f"{sheet.path} lacks {listed(absent)}, which {owner}. {found}. {remedy}.")

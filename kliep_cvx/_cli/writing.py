@@ -12,6 +12,8 @@ from typing import TextIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from .._atomic import open_descriptor
+
 _FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
 _NUMBER = re.compile(r"\s*[-+][\d.,]*([eE][-+]?\d+)?")
 
@@ -21,10 +23,20 @@ def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
     for i, output in enumerate(outputs):
         if any(_same(output, other) for other in inputs):
             raise ValueError(f"Cannot write {output}: it is an input. Give another name.")
+        if any(
+            other.is_dir() and output.resolve().is_relative_to(other.resolve()) for other in inputs
+        ):
+            raise ValueError(f"Cannot write {output}: its folder is an input. Give another name.")
         if any(_same(output, other) for other in outputs[:i]):
             raise ValueError(f"Cannot write two outputs to {output}. Give another name.")
-        if output.parent.is_dir() and not os.access(output.resolve().parent, os.W_OK):
+        locked = output.parent.is_dir() and not os.access(output.resolve().parent, os.W_OK)
+        if locked and open_descriptor(output) is None:
             raise ValueError(f"Cannot write {output}: its folder is read-only.")
+
+
+def check_kept(names: Sequence[str]) -> None:
+    if clash := [name for name in names if name.strip().lower() == "weight"]:
+        raise ValueError(f"Cannot keep {clash[0]!r}: the output has a column of that name.")
 
 
 def write_weights(
@@ -54,7 +66,8 @@ def _write_text(table: pa.Table, file: TextIO, separator: str) -> None:
     writer = csv.writer(file, delimiter=separator, lineterminator="\n")
     writer.writerow(map(_defused, table.column_names))
     for batch in table.to_batches(65_536):
-        writer.writerows(zip(*(map(_defused, c.to_pylist()) for c in batch.columns), strict=True))
+        *kept, weights = (column.to_pylist() for column in batch.columns)
+        writer.writerows(zip(*(map(_defused, cells) for cells in kept), weights, strict=True))
 
 
 def _defused(cell: object) -> object:

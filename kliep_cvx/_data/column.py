@@ -26,8 +26,6 @@ class Column:
     name: str
     kind: str
     levels: tuple[str, ...] = ()
-    # With more texts than levels, the codes cannot show the test rows whose text is new.
-    novel_share: float = 0.0
     anchors: Anchors | None = None
     infinities: tuple[float, float] | None = None  # what stands for each; None refuses them
 
@@ -59,7 +57,7 @@ class Column:
 
 
 def learn_column(
-    name: str, samples: Sequence[Sequence[Cells]], n_rows: Sequence[int], infinities: bool
+    name: str, samples: Sequence[Sequence[Cells]], n_rows: Sequence[int], infinities: bool = False
 ) -> Column:
     """Learn from pieces of the training and the test sample, which have ``n_rows`` in all."""
     kinds = [{piece.kind for piece in pieces} - {"empty"} for pieces in samples]
@@ -97,7 +95,7 @@ def _learn_text(
             f"{levels[0]!r} and {levels[-1]!r}. Leave it out if it is an id or free text; "
             "convert it if it holds numbers or dates."
         )
-    return Column(name, "text", tuple(levels), _novel_share(train, test))
+    return Column(name, "text", tuple(levels))
 
 
 def _count_levels(pieces: Sequence[Cells]) -> Counter[str]:
@@ -114,14 +112,6 @@ def _rows_alone(counts: Counter[str], drawn: int, n_rows: int) -> float:
     once = list(counts.values()).count(1)
     # The undrawn rows bring further twins, at the rate that the drawn ones did.
     return once * (once / len(counts)) ** (n_rows / drawn - 1) if once else 0.0
-
-
-def _novel_share(train: Counter[str], test: Counter[str]) -> float:
-    """Return the share of test rows with a new text, less Good and Turing's share by chance."""
-    if len(train | test) <= 100:
-        return 0.0
-    new = sum(count for text, count in test.items() if text not in train) / max(test.total(), 1)
-    return max(new - list(train.values()).count(1) / max(train.total(), 1), 0.0)
 
 
 def _other_kind(name: str, kind: str, role: str, expected: str) -> ValueError:

@@ -27,9 +27,7 @@ class Frame:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: Any) -> Any:
-        if isinstance(rows, tuple):
-            return self.columns[rows[1]][rows[0]]
+    def __getitem__(self, rows: slice | Index) -> "Frame":
         count = len(range(len(self))[rows]) if isinstance(rows, slice) else len(rows)
         return Frame((count, self.shape[1]), partial(iter, [c[rows] for c in self.columns]))
 

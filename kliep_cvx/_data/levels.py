@@ -11,7 +11,7 @@ _WHOLE = re.compile(r"-?(0|[1-9]\d*)\.0")  # other zeros stay: the versions 1.1 
 _BINARY_TAIL = re.compile(r"-?\d{1,6}\.\d{10,}(e-\d+)?")  # no name has ten decimals
 _INTERVAL = re.compile(r"([(\[])([^,]+), ([^,]+)([)\]])")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:?\d\d)?")
-_TRUTHS = {"true": "True", "false": "False"}
+_TRUTHS = {"true": "True", "false": "False", "TRUE": "True", "FALSE": "False"}
 _TYPED = re.compile(r"-?\d|(True|False)$")
 
 
@@ -32,7 +32,7 @@ def version_1_names(value: Any) -> list[str]:
     """Return the other names that a model saved in format version 1 may have for a value."""
     counts = [getattr(value, name, None) for name in ("value", "ordinal")]  # in pandas' times
     if isinstance(value, np.datetime64 | np.timedelta64):
-        counts = [value.item()]
+        counts = [value.item(), level_name(value).zfill(8)]  # the command wrote 09:00:00
     return [str(name) for name in (value, *counts) if name is not None]
 
 

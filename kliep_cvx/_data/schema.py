@@ -73,7 +73,7 @@ class Schema:
         self,
         samples: list[list[Table]],
         positions: list[list[int]],
-        n_rows: Sequence[int] = (),
+        n_rows: Sequence[int],
         infinities: bool = False,
     ) -> "Schema":
         """Return this schema with what pieces of the two samples show of each column.
@@ -81,7 +81,6 @@ class Schema:
         ``n_rows`` are the sizes of the whole samples. With ``infinities``, these become each
         column's most extreme values; without, they are refused.
         """
-        n_rows = n_rows or [sum(map(len, tables)) for tables in samples]
         read = [list(map(columns_of, tables)) for tables in samples]
         columns = []
         for name, *places in zip(self.names, *positions, strict=True):

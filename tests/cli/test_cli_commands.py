@@ -14,7 +14,7 @@ import pytest
 
 import kliep_cvx
 from kliep_cvx import KLIEP
-from kliep_cvx._cli import commands
+from kliep_cvx._cli import commands, memory
 from kliep_cvx._cli.main import main
 from kliep_cvx.solvers import available_solvers
 
@@ -137,6 +137,11 @@ def test_solvers(capsys):
         ([*WEIGHTS, "-o", "./test.csv"], "it is an input"),
         ([*WEIGHTS, "-o", "w.csv", "--report", "w.csv"], "two outputs"),
         ([*WEIGHTS, "-o", "w.csv", "--save", "absent/m.npz"], "does not exist"),
+        (["weights", "absent.parquet", "test.csv"], "absent.parquet: No such file"),
+        ([*WEIGHTS, "--keep", "Weight"], "Cannot keep"),
+        (["weights", ".", "test.csv", "-o", "w.parquet"], "its folder is an input"),
+        ([*WEIGHTS, "--row-weight", "x"], "--row-weight in TRAIN must be finite and at least 0"),
+        ([*WEIGHTS, "--group", "clinic"], "--group: train.csv has no column 'clinic'"),
         ([*WEIGHTS, "--plot", "fit.txt"], ".png"),
         (["apply", "test.csv", "train.csv"], "test.csv"),
         (["compare", *FILES, "--solver", "nweton"], "Installed solvers"),
@@ -158,6 +163,12 @@ def test_bad_flag_is_a_usage_error(flag, capsys):
     with pytest.raises(SystemExit, match="2"):
         main([*WEIGHTS, flag])
     assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+def test_standard_input_is_one_file(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["weights", "-", "-"])
+    assert "standard input" in capsys.readouterr().err
 
 
 def test_output_is_not_an_input_under_another_name(capsys):
@@ -218,3 +229,37 @@ def test_closed_pipe_ends_quietly():
     os.close(write)
     assert result.returncode == 141
     assert "Error" not in result.stderr
+
+
+@pytest.mark.parametrize("sides", [["train"], ["test"], ["train", "test"]])
+def test_row_weights_and_groups_come_from_the_files_that_have_them(sides, samples, capsys):
+    counts, clinics = 1.5 + np.arange(60) % 3, np.arange(60) // 4
+    for side, table in zip(["train", "test"], samples, strict=True):
+        if side in sides:
+            table = table.append_column("w", [counts]).append_column("clinic", [clinics])
+        pyarrow.csv.write_csv(table, f"{side}.csv")
+    flags = "--row-weight w --group clinic --sigma 1 --n-centers 10 --report r.json"
+    assert main(["weights", "train.csv", "test.csv", *flags.split()]) == 0
+    design = {f"{s}_weight": counts for s in sides} | {f"{s}_groups": clinics for s in sides}
+    model = KLIEP(1.0, 10).fit(*samples, **design)
+    np.testing.assert_allclose(weights_in(capsys.readouterr().out), model.weights_)
+    assert json.loads(Path("r.json").read_text()) == model.report().to_dict()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no /dev/fd")
+def test_an_open_stream_is_added_to():
+    Path("log").write_text("earlier\n")
+    with Path("log").open("a") as log:
+        Path("out").symlink_to(f"/dev/fd/{log.fileno()}")  # as /dev/stdout is
+        assert main([*WEIGHTS, "-o", "out"]) == 0
+    assert Path("log").read_text().startswith("earlier\nid,weight\n007,")
+
+
+@pytest.mark.parametrize("name", ["train.csv", "train.parquet"])
+def test_a_file_too_large_for_memory_is_refused(name, samples, monkeypatch, capsys):
+    pq.write_table(samples[0], "train.parquet")
+    monkeypatch.setattr(memory, "_COPIES", 1e12)
+    assert main(["weights", name, "test.csv"]) == 1
+    error = capsys.readouterr().err
+    assert f"{name} is too large" in error
+    assert "Dask" in error

@@ -1,9 +1,13 @@
 """Files as people save them give the table that a clean file gives, or a message."""
 
-from datetime import date, datetime
+import gzip
+import io
+import tempfile
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -40,10 +44,14 @@ def write(stem, content):
     return f"{stem}.csv"
 
 
+def read_paths(*arguments):
+    return read_pair(build_parser().parse_args(["weights", *arguments]))
+
+
 def read(test, *flags, train=None):
     """Return the test table, read beside ``train`` or else beside a copy of itself."""
     paths = [write("train", test if train is None else train), write("test [1]", test)]
-    return read_pair(build_parser().parse_args(["weights", *paths, *flags]))[1].to_pydict()
+    return read_paths(*paths, *flags).test.to_pydict()
 
 
 def column(*cells, separator=";"):
@@ -72,11 +80,16 @@ SAVED = {
     "row labels": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
     "missing markers": CLEAN.replace("\n,", "\nn/a,").replace("7,,,", "7,NA,NULL,"),
     "minus sign": CLEAN.replace("-0.25", "−2.5E-1").replace("true", "TRUE"),
+    "spaces around quotes": CLEAN.replace(",São Paulo,", ', "São Paulo" ,'),
+    "title with a separator": 'Sales, "all" cities\n' + CLEAN,
+    "separator after the header only": CLEAN.replace("\n", ",\n", 1),
+    "separator after the rows only": CLEAN.replace("\n", ",\n").replace("new,", "new"),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
     "parquet": pa.table(
         {
             "new": [True, False, True, False],
             "city": pa.array(EXPECTED["city"]).dictionary_encode(),
-            "sold": [date(2024, 1, 31), date(2024, 2, 1), date(2023, 12, 5), None],
+            "sold": EXPECTED["sold"],
             "unit price": [Decimal("1234.5"), Decimal("-0.25"), None, Decimal(7)],
         }
     ),
@@ -92,7 +105,8 @@ def test_saved_forms_read_like_the_clean_file(name):
 @pytest.mark.parametrize(
     "form",
     ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y", "%d-%b-%y",
-     "%m/%d/%y", "%m/%d/%Y %I:%M %p", "%Y-%m-%dT01:00:00+01:00"],
+     "%m/%d/%y", "%m/%d/%Y %I:%M %p", "%Y-%m-%dT01:00:00+01:00",
+     "%Y-%m-%d 05:30:00 +0530", "%d/%m/%Y 05:30 +05:30"],
 )  # fmt: skip
 def test_date_spellings(form):
     days = EXPECTED["sold"][:3]
@@ -177,8 +191,7 @@ REFUSED = {
     "column 2 has no name": "x,,z\n1,2,3\n",
     "looks like data.*--sep": "x\n1,5\n2,5\n",
     "data row 7 has 1 of 2 fields": f"x,y\n{ROWS}cut\n{ROWS}",
-    "Line: 8.*a,1,5": f"x,y\n{ROWS}a,1,5\n{ROWS}",
-    "closed quotes": f'x,y\n{ROWS}"a,1\n{ROWS}',
+    "data row 7 has 3 of 2 fields: 'a', '1', '5'": f"x,y\n{ROWS}a,1,5\n{ROWS}",
     "totals": f"x,y\n{ROWS}Total,21\n",
     "'2024-02-30' is not a date": column("2024-02-28", "2024-02-29", "2024-02-30"),
     "'01/31/2024' is not a date": column("31/01/2024", "30/01/2024", "01/31/2024"),
@@ -202,6 +215,8 @@ def test_refusal_names_the_file_and_the_cause(message):
         ("x,n\n,\n1,1\n2,1\n,\n", "skipped 2 empty row(s)"),
         ("x\n1\n\n2\n", "skipped 1 empty row(s)"),
         (column("male", "Male"), "'Male', 'male' count as different"),
+        (column("31/01/65", "30/01/65"), "'31/01/65' was read as 2065-01-31"),
+        (column("2024-06-01 10:00:00 BST"), "can mean several zones"),
         (column("a", "b"), "read as categories: 'x'"),
         (column("1,5", "2"), "decimal commas"),
         (column("é", "a").encode("cp1252"), "read as cp1252"),
@@ -210,3 +225,116 @@ def test_refusal_names_the_file_and_the_cause(message):
 def test_choices_are_announced(content, said, capsys):
     read(content)
     assert said in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("row", ['"a,1', 'a,"1'])
+@pytest.mark.parametrize(
+    "later", ["", "b,2\n" * 2000, 'b,2\n"c","3"\nd,4\n', 'b,"2\nc,3\n'], ids=len
+)
+def test_a_stray_quote_loses_no_row(row, later):
+    with pytest.raises(ValueError, match="data row 3001 has a stray quote"):
+        read("x,y\n" + "b,2\n" * 3000 + f"{row}\n{later}")
+
+
+def test_quotes_that_are_meant():
+    assert read('x,n\n"a\nb",1\n5" pipe,2\n"c ""d"" , e",3\n')["x"] == [
+        "a\nb",
+        '5" pipe',
+        'c "d" , e',
+    ]
+
+
+@pytest.mark.parametrize("header", ["a;b;c", "a, m;b, m;c, m"])
+def test_decimal_commas_are_not_taken_for_the_separator(header):
+    assert list(read(f"{header}\n" + "1,5;2,25;-3,5\n" * 9).values()) == [
+        [v] * 9 for v in (1.5, 2.25, -3.5)
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_without_a_mark_needs_its_flag(encoding):
+    assert read(CLEAN.encode(encoding), "--encoding", encoding, train=CLEAN) == EXPECTED
+    assert read("x\n1\n".encode(encoding), "--encoding", encoding) == {"x": [1]}
+    with pytest.raises(ValueError, match="--encoding"):
+        read(CLEAN.encode(encoding))
+
+
+def test_a_negative_offset():
+    assert read(column("2024-01-31 10:00:00.5 -0330"))["x"] == [
+        datetime(2024, 1, 31, 13, 30, 0, 500000)
+    ]
+
+
+def test_answers_that_mix_numbers_and_words_are_text():
+    answers = [*"12345123", "unsure", "unsure", "5+"]
+    assert read(column(*answers))["x"] == answers
+    for cells in (["kg", *"12345"], [*range(30), "unsure", "unsure"]):
+        with pytest.raises(ValueError, match="is not a number"):
+            read(column(*cells))
+
+
+def test_the_first_rows_do_not_decide_for_the_rest():
+    assert read(column(*[1] * 1500, "2,5"))["x"][-1] == 2.5
+    assert read(column(*[""] * 1500, "note"))["x"][-1] == "note"
+    assert read(column(*["0.5"] * 1500, "1,234.5", " 2 ", "NA"))["x"][-3:] == [1234.5, 2, None]
+    assert read(column(0.5, -999), "--na=-999")["x"] == [0.5, None]
+
+
+def test_typed_columns_reach_the_library_as_they_are():
+    table = pa.table(
+        {
+            "code": ["01", "1", " a", "NA"],
+            "version": ["1.1", "1.10", "1.1", "2"],
+            "wait": pa.array([1, 2, 3, None], pa.duration("s")),
+            "at": pa.array([1, 2, 3, None], pa.time32("ms")),
+            "share": pa.array([0.1, 0.2, None, 0.3], pa.float32()),
+            "nothing": pa.nulls(4),
+        }
+    )
+    assert read_paths(write("a", table), write("b", table)).train.equals(table)
+
+
+def test_strings_that_the_library_would_refuse_are_converted():
+    assert read(pa.table({"x": [f"{k}.5" for k in range(30)]}))["x"] == [k + 0.5 for k in range(30)]
+
+
+def test_a_named_index_is_left_out_but_can_be_named(capsys):
+    pd.DataFrame({"id": ["p", "q"], "x": [1, 2]}).set_index("id").to_parquet("a.parquet")
+    assert read_paths("a.parquet", "a.parquet").train.column_names == ["x"]
+    assert "left out 'id', the index" in capsys.readouterr().err
+    assert read_paths("a.parquet", "a.parquet", "--keep", "id").kept["id"].to_pylist() == ["p", "q"]
+    assert read_paths("a.parquet", "a.parquet", "--ignore", "id").train.column_names == ["x"]
+    assert not capsys.readouterr().err
+
+
+def test_a_packed_file_and_standard_input(monkeypatch):
+    Path("a.csv.gz").write_bytes(packed := gzip.compress(CLEAN.encode()))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(SEMICOLONS.encode("cp1252"))))
+    train, test, *_ = read_paths("a.csv.gz", "-")
+    assert train.to_pydict() == test.to_pydict() == EXPECTED
+    Path("a.csv.gz").write_bytes(packed[:-20])
+    with pytest.raises(ValueError, match=r"a\.csv\.gz is damaged"):
+        read_paths("a.csv.gz", "a.csv.gz")
+
+
+def test_a_folder_of_parquet_files_is_read_in_order_and_by_name():
+    for k in range(12):
+        (folder := Path("job=1", "rows", f"site={'ab'[k // 11]}")).mkdir(
+            parents=True, exist_ok=True
+        )
+        part = {"x": [k], "note": [None]} if k < 5 else {"note": ["n"], "x": [k]}
+        pq.write_table(pa.table(part), folder / f"part.{k}.parquet")
+    Path("job=1", "rows", "_SUCCESS").touch()
+    assert read_paths("job=1/rows", "job=1/rows").train.to_pydict() == {
+        "x": list(range(12)),
+        "note": [None] * 5 + ["n"] * 7,
+        "site": ["a"] * 11 + ["b"],
+    }
+
+
+def test_a_path_with_an_equals_sign_adds_no_column(monkeypatch):
+    Path("job=1").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(Path("job=1").resolve()))
+    paths = write("job=1/a", CLEAN), write("job=1/b", SAVED["parquet"])
+    assert read_paths(*paths).train.column_names == list(EXPECTED)
+    assert set(read_paths(*paths[::-1]).train.column_names) == set(EXPECTED)

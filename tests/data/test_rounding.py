@@ -29,7 +29,9 @@ COLUMNS = {
 
 def coded(train, test, *others):
     tables = [np.reshape(column, (-1, 1)) for column in (train, test, *others)]
-    schema = numeric_schema(None, 1).learn([tables[:1], tables[1:2]], [[0], [0]])
+    schema = numeric_schema(None, 1).learn(
+        [tables[:1], tables[1:2]], [[0], [0]], [len(train), len(test)]
+    )
     return [schema.code([0], "X", table)[:, 0] for table in tables]
 
 

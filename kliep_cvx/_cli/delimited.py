@@ -1,0 +1,121 @@
+"""Split delimited text into named columns of cells, which stay as they were written."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from statistics import mode
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as pv
+from charset_normalizer import from_bytes
+
+from .messages import listed, note
+
+_HEAD = 200  # lines that show the layout; more than any title takes
+_BATCH = 50_000  # rows held as Python objects at once
+_ADVICE = "Every row needs the same number of fields and closed quotes; --sep names the separator."
+csv.field_size_limit(2**31 - 1)
+
+
+def read_delimited(path: Path, data: bytes, sep: str | None, encoding: str) -> tuple[pa.Table, str]:
+    """Return the table below the header, and the separator."""
+    if b"\r" in (data := _as_utf8(path, data, encoding)) or data.endswith(b"\n\n"):
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n").rstrip(b"\n")
+    lines = [line.decode() for line in islice(io.BytesIO(data), _HEAD)]
+    _, _, sep, width, rows = max(_layout(lines, each) for each in sep or ",;\t|")
+    skip, header = _header(path, rows, width)
+    schema = pa.schema(dict.fromkeys(map(str, range(len(header))), pa.string()))
+    cells = _split_tidy(data, sep, skip, schema)
+    if cells is None:
+        rest = _rows(path, islice(io.BytesIO(data), skip, None), sep, header)
+        batches = iter(lambda: list(zip(*islice(rest, _BATCH), strict=True)), [])
+        cells = pa.Table.from_batches([pa.record_batch(b, schema=schema) for b in batches], schema)
+    for i, name in enumerate(header):
+        if not name and pc.any(pc.match_substring_regex(cells[i], r"\S")).as_py():
+            if i > 0:
+                raise ValueError(f"{path}: column {i + 1} has no name in {listed(header)}.")
+            note(f"{path}: left out the first column, which has no name, as row labels.")
+    named = [i for i, name in enumerate(header) if name]
+    return cells.select(named).rename_columns([header[i] for i in named]), sep
+
+
+def _as_utf8(path: Path, data: bytes, encoding: str) -> bytes:
+    # Given one character to judge, the library takes the first encoding that decodes the file.
+    # Its statistics would mistake UTF-8 tables, which have little prose, for Windows encodings.
+    known = ["utf_16", "utf_32", encoding, *([] if 0 in data[:_HEAD] else ["utf_8"])]
+    found = from_bytes(data, 1, 1, 99, cp_isolation=known, preemptive_behaviour=False).best()
+    if found is None or "\0" in str(found)[:16]:
+        raise ValueError(
+            f"{path} is not text in UTF-8, UTF-16 or {encoding}. Name its encoding with "
+            "--encoding, such as utf-16-le, or save it as CSV if it is a workbook or an archive."
+        )
+    if not found.encoding.startswith("utf"):
+        note(f"{path} was read as {encoding}; --encoding names another encoding.")
+    return data if found.encoding == "utf_8" and not found.bom else str(found).encode()
+
+
+def _layout(lines: list[str], sep: str) -> tuple[float, bool, str, int, dict[int, list[str]]]:
+    """Return how well a separator fits, itself, the usual width, and filled rows by last line."""
+    reader = csv.reader(lines, delimiter=sep, skipinitialspace=sep != " ")
+    rows = {reader.line_num: r for row in reader if any(r := [*map(str.strip, row)])}  # noqa: B035
+    if 2 * len(wide := [len(row) for row in rows.values() if len(row) > 1]) < max(len(rows) - 1, 1):
+        return 0, sep == ",", sep, 1, rows
+    # Commas lose a tie, since they also stand inside numbers and names.
+    return wide.count(mode(wide)) / len(rows), sep != ",", sep, mode(wide), rows
+
+
+def _header(path: Path, rows: dict[int, list[str]], width: int) -> tuple[int, list[str]]:
+    """Return the header's line and names. A title has another width, or is mostly padding."""
+    used = {i for row in rows.values() if len(row) == width for i, cell in enumerate(row) if cell}
+    for above, (line, row) in enumerate(rows.items()):
+        fits = max(used, default=0) < len(row) and not any(row[width:])
+        if fits and (sum(map(bool, row)) > len(used) / 2 or row[max(used)]):
+            if above and any(re.fullmatch(r"[-+]?[\d.,]*\d", name) for name in row):
+                raise ValueError(
+                    f"{path}: the first full row, {listed(row)}, looks like data. Name each column "
+                    "above it, or pass --sep ';' if this is one column with decimal commas."
+                )
+            if above:
+                note(f"{path}: skipped {above} line(s) above the header.")
+            return line, row + [""] * (width - len(row))
+    raise ValueError(f"{path} is empty." if not rows else f"{path} has no header. {_ADVICE}")
+
+
+def _split_tidy(data: bytes, sep: str, skip: int, schema: pa.Schema) -> pa.Table | None:
+    """Split quickly if every line is a full row. PyArrow alone would overlook a stray quote."""
+    mark, n_rows = re.escape(sep).encode(), data.count(b"\n") + (data[-1:] != b"\n") - skip
+    loose = b'"' in data and (data.count(b'"') % 2 or f'{sep} "'.encode() in data)
+    if loose or not sep.isascii() or re.search(rb'\n[ "%b]+(\n|\Z)' % mark, data):
+        return None
+    read = pv.ReadOptions(skip_rows=skip, column_names=schema.names)
+    options = read, pv.ParseOptions(delimiter=sep), pv.ConvertOptions(column_types=schema)
+    with suppress(pa.ArrowInvalid):
+        return cells if len(cells := pv.read_csv(pa.py_buffer(data), *options)) == n_rows else None
+    return None
+
+
+def _rows(path: Path, lines: Iterator[bytes], sep: str, header: list[str]) -> Iterator[list[str]]:
+    """Yield the filled rows one by one, and name the first that is broken."""
+    padding = re.compile(rf'(?<!")" +(?={re.escape(sep)}|$)' if sep != " " else "(?!)")
+    text = (padding.sub('"', line.decode()) for line in lines)
+    reader = csv.reader(text, delimiter=sep, skipinitialspace=sep != " ", strict=True)
+    count, empty, least = 0, 0, max(i for i, name in enumerate(header) if name) + 1
+    try:
+        for row in reader:
+            if not any(map(str.strip, row)):
+                empty += bool(row) or len(header) == 1  # in a lone column, it may be a value
+            elif len(row) < least or any(row[len(header) :]):
+                found = f"{len(row)} of {least} fields: {listed(row, 4)}"
+                raise ValueError(f"{path}: data row {count + 1} has {found}. {_ADVICE}")
+            else:
+                count += 1
+                yield (row + [""] * len(header))[: len(header)]
+    except csv.Error as error:
+        raise ValueError(f"{path}: data row {count + 1} has a stray quote. {_ADVICE}") from error
+    if empty:
+        note(f"{path}: skipped {empty} empty row(s); they get no weight. NA marks a missing value.")
