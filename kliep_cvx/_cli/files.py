@@ -63,7 +63,7 @@ def _read_bytes(path: Path) -> bytes:
     require_room(path, path.stat().st_size if path.is_file() else 0)
     data, opener = io.BytesIO(), gzip.open if path.suffix.lower() == ".gz" else open
     with sys.stdin.buffer if str(path) == "-" else opener(path, "rb") as file:
-        while data.write(file.read(_BLOCK_BYTES)):  # type: ignore[arg-type]
+        while data.write(file.read(_BLOCK_BYTES)):
             require_room(path, data.tell())
     return data.getvalue()
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pytest
 from scipy import sparse
 
-from kliep_cvx import KLIEP
+from kliep_cvx import KLIEP, load
 from kliep_cvx._data import prepare
 from kliep_cvx._data.column import Column
 from kliep_cvx._data.frames import read_column
@@ -205,8 +205,9 @@ def test_codes_are_refused_where_the_levels_are_words():
         coded(WORDS, WORDS)[0].code(read_column(COUNTS, "X"), "X")
 
 
-@pytest.mark.parametrize(("levels", "rows"), [(1128, 1500), (1128, 600)])
-def test_many_levels_are_no_id_but_row_numbers_are(levels, rows):
+@pytest.mark.parametrize(("levels", "rows"), [(1128, 1500), (1128, 600), (15_000, 20_000)])
+def test_many_levels_are_no_id_but_row_numbers_are(levels, rows, monkeypatch):
+    monkeypatch.setattr(prepare, "MAX_DRAWN_ROWS", 2000)
     train, test = (pa.array(np.random.default_rng(k).integers(0, levels, rows)) for k in (0, 1))
     assert coded(train.cast("string"), test.cast("string"))[0].kind == "text"
     ids = pa.array(np.arange(rows)).cast("string")
@@ -233,3 +234,23 @@ def test_a_sparse_matrix_is_never_dense_as_a_whole(monkeypatch):
     )
     assert len(model.predict(sparse.csr_array((50_000, 3)))) == sum(heights) == 50_000
     assert max(heights) < 20_000
+
+
+def test_infinities_are_the_most_extreme_values(tmp_path):
+    train, test = (np.exp(rows[:, 0]) for rows in shifted())
+    train[:3], test[:9], train[3] = np.inf, np.inf, -np.inf
+    model = KLIEP().fit(train, test)
+    assert model.weights_[:3].min() > 1 > model.weights_[3]
+    assert np.isfinite([model.report().columns[0].smd_before, *model.centers_[:, 0]]).all()
+    model.save(tmp_path / "model.npz")
+    assert load(tmp_path / "model.npz").predict(train) == pytest.approx(model.weights_)
+    assert np.isinf(train[:4]).all()
+    with pytest.raises(ValueError, match=r'holds an infinity.*sigma="auto"'):
+        KLIEP(1.0).fit(train, test)
+
+
+def test_an_infinity_is_not_taken_for_a_constant_or_a_gap():
+    train, test = (np.repeat([7, np.inf, np.nan], n) for n in ([300, 50, 50], [100, 250, 50]))
+    assert KLIEP().fit(train, test).predict([7, np.inf, np.nan]) == pytest.approx(
+        [1 / 3, 5, 1], rel=0.2
+    )

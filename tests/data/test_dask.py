@@ -82,7 +82,7 @@ def test_a_bad_value_in_a_late_partition_is_named():
     train = shifted(30_000)[0]
     train[-1, 2] = np.inf
     with pytest.raises(ValueError, match="'x2' of X_train holds an infinity"):
-        KLIEP().fit(da.from_array(train, (7000, 3)), TEST)
+        KLIEP(1.0).fit(da.from_array(train, (7000, 3)), TEST)
 
 
 @pytest.fixture(scope="module")
