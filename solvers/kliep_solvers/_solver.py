@@ -58,9 +58,13 @@ class Solver:
 
     def _on(self, program: str) -> "Solver":
         """Return a solver whose own function and limits are those for one of its programs."""
-        if program == MIXTURE.name:
-            return self
-        method = self.other_programs[program]
+        return self if program == MIXTURE.name else self._by_program[program]
+
+    @cached_property
+    def _by_program(self) -> dict[str, "Solver"]:
+        return {program: self._with(method) for program, method in self.other_programs.items()}
+
+    def _with(self, method: "Solver | Callable[..., Any]") -> "Solver":
         if isinstance(method, Solver):
             return replace(method, name=self.name, requires=(*self.requires, *method.requires))
         return replace(self, function=method)

@@ -11,6 +11,7 @@ from .margins import MISSING
 from .moments import Moments
 
 VALUE, GAP = -2, -1  # in place of a level's code
+_WIDE = 16  # numbers; with fewer, transposing the rows pays for itself in longer inner loops
 _NO_SPREAD = 1e-14  # of the mean: a deviation this small is rounding
 _SAME = 2e-7  # of a constant: a target this near it was perhaps stored as float32
 
@@ -34,11 +35,12 @@ class BalancedFeatures:
     def differences(self, coded: Floats) -> Floats:
         """Return each feature less its target, in its unit, for coded rows."""
         values, levels, gaps = self._layout
-        result = np.empty((len(self), len(coded)))  # by feature, as the solvers read it
-        numbers = result[: len(self.code[self.code == VALUE])]
+        by_row = self._n_values >= _WIDE and coded.flags.c_contiguous
+        result = np.empty((len(self), len(coded)), order="F" if by_row else "C")
+        numbers = result[: self._n_values]
         np.subtract(coded.T[values], self.target[: len(numbers), None], out=numbers)
-        if (missing := np.isnan(numbers)).any():
-            numbers[missing] = 0
+        if np.isnan(numbers.min(initial=0)):
+            numbers[np.isnan(numbers)] = 0
         for column, span in levels:
             cells, codes = coded[:, column], self.code[span, None]
             np.subtract(cells == codes, self.target[span, None], out=result[span])
@@ -54,6 +56,10 @@ class BalancedFeatures:
             None if code == VALUE else MISSING if code == GAP else columns[column].levels[code]
             for column, code in zip(self.column.tolist(), self.code.tolist(), strict=True)
         ]
+
+    @cached_property
+    def _n_values(self) -> int:
+        return int(np.count_nonzero(self.code == VALUE))
 
     @cached_property
     def _layout(self) -> tuple[Indices | slice, list[tuple[int, slice]], Indices]:

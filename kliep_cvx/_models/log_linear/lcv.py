@@ -29,14 +29,19 @@ class Validation(NamedTuple):
     @property
     def order(self) -> list[int]:
         """The best candidate first. Of equals, the larger slack gives the steadier weights."""
+        if len(self.slack) == 1:
+            return [0]
         return np.lexsort((-self.slack, -self.scores.mean(axis=1))).tolist()
 
     def table(self) -> dict[str, np.ndarray]:
-        finite = np.where(np.isfinite(self.scores), self.scores, np.nan)
+        mean, spread = np.full((2, len(self.slack)), np.nan)
+        if len(self.slack) > 1:
+            mean = self.scores.mean(axis=1)
+            spread = np.where(np.isfinite(self.scores), self.scores, np.nan).std(axis=1)
         return {
             "slack": self.slack,
-            "mean_score": self.scores.mean(axis=1),
-            "std_score": finite.std(axis=1),
+            "mean_score": mean,
+            "std_score": spread,
             "rank": np.argsort(self.order) + 1,
         }
 

@@ -124,15 +124,18 @@ def balancing(
     columns = schema.parts[0].columns
     n_features = sum(len(column.levels) or 1 for column in columns)
     check_size(settings.method.solver, train.n_rows, n_features, program=PROGRAM)
-    own = schema if base is None else ChosenSchema.of(schema.parts[:1], inputs, schema.named)
-    moments = measure(coded(train, own), columns)
+    rows = coded(train, schema)
+    if not rows.lazy and rows.n_rows * schema.width <= _MAX_DENSE_CELLS and train.names is not None:
+        rows = rows.cached()  # a data frame costs more to code than to copy
+    moments = measure(rows, columns)
     if test is None:
         goal = target_moments(columns, figures or {}, moments)
     else:
+        own = schema if base is None else ChosenSchema.of(schema.parts[:1], inputs, schema.named)
         goal = measure(coded(test, own), columns)
     start = None if base is None else BaseRatio(base[1], len(columns))
     features, before = learn_features(columns, moments, goal)
-    return Balancing(schema, coded(train, schema), features, before, start, settings.max_weight)
+    return Balancing(schema, rows, features, before, start, settings.max_weight)
 
 
 def _in_terms_of(base: Schema, train: RowStream) -> Schema:
