@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._types import Floats
-from .frames import Frame, Table
+from .frames import Frame, SparseRows, Table
 from .schema import Schema
 from .stream import Part, RowStream
 
@@ -33,6 +33,10 @@ class ChosenSchema(Schema):
     def width(self) -> int:
         return sum(len(part.columns) for part in self.parts)
 
+    @cached_property
+    def _unmoved(self) -> list[int] | None:
+        return list(range(self.width)) if len(self.parts) == 1 else None
+
     def positions(self, names: tuple[str, ...] | None, count: int, role: str) -> list[int]:
         if names is None or not self.named:
             names = self.names if self.named and count == len(self.columns) else self.inputs
@@ -51,6 +55,8 @@ class ChosenSchema(Schema):
         return [place[name] for part in self.parts for name in part.names]
 
     def code(self, positions: list[int], role: str, table: Table) -> Floats:
+        if positions == self._unmoved and table.shape[1] == len(positions):
+            return self.parts[0].code(positions, role, table)
         coded = []
         for part in self.parts:
             own, positions = positions[: len(part.columns)], positions[len(part.columns) :]
@@ -96,7 +102,9 @@ def select(table: Table, positions: list[int]) -> Table:
     if isinstance(table, Frame):
         cells = [table.columns[position] for position in positions]
         return Frame((len(table), len(cells)), partial(iter, cells))
-    return np.asarray(table)[:, positions]
+    if isinstance(table, SparseRows):
+        return SparseRows(table._matrix[:, positions])
+    return table[:, positions]
 
 
 def narrowed(rows: RowStream, positions: list[int], names: Sequence[str]) -> RowStream:
@@ -112,7 +120,7 @@ def detached(rows: RowStream, chosen: np.ndarray | None = None) -> RowStream:
     """
     table, weight = rows.parts[0]
     if chosen is not None:
-        table = table[chosen]
+        table = table.take(chosen, axis=0) if isinstance(table, np.ndarray) else table[chosen]
     if weight is not None:
         weight = weight.copy() if chosen is None else weight[chosen]
     total = len(table) if weight is None else float(weight.sum())

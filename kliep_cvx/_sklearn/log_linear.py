@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import partial
-from operator import add
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -29,7 +28,6 @@ from .._models.log_linear.settings import Settings, check_settings
 from .._report.log_linear import POOR_KEPT_SHARE
 from .._saving.model import write_model
 from .._saving.records.saved import Saved
-from .._types import Floats
 from .._warnings import ConvergenceWarning, OverlapWarning
 from .kliep import KLIEP
 from .pending import Kept, PendingResult
@@ -275,10 +273,8 @@ def _is_fitted(base: Any) -> bool:
 
 def _may_be_piled_up(weights: RowStream) -> bool:
     """Tell whether the effective size fell so far, as rows or as counts, that a verdict is due."""
-    plain, by_row, by_count = weights.reduce(_squares, add)
-    return bool(min(plain / by_row, 1 / by_count) < POOR_KEPT_SHARE)
-
-
-def _squares(weights: Floats, share: Floats) -> Floats:
-    part = share * weights
-    return np.array([share @ share, part @ part, part @ weights])
+    values, own = weights.parts[0]
+    part = values if own is None else values * (own := own / weights.total_weight)
+    plain = len(values) if own is None else own.dot(own)
+    as_counts = 1 if own is None else 1 / part.dot(values)
+    return bool(min(plain / part.dot(part), as_counts) < POOR_KEPT_SHARE)

@@ -8,10 +8,9 @@ import numpy as np
 from ..._data.column import Column
 from ..._types import Floats, Indices
 from .margins import MISSING
-from .moments import Moments
+from .moments import Moments, layout
 
 VALUE, GAP = -2, -1  # in place of a level's code
-_WIDE = 16  # numbers; with fewer, transposing the rows pays for itself in longer inner loops
 _NO_SPREAD = 1e-14  # of the mean: a deviation this small is rounding
 _SAME = 2e-7  # of a constant: a target this near it was perhaps stored as float32
 
@@ -35,8 +34,7 @@ class BalancedFeatures:
     def differences(self, coded: Floats) -> Floats:
         """Return each feature less its target, in its unit, for coded rows."""
         values, levels, gaps = self._layout
-        by_row = self._n_values >= _WIDE and coded.flags.c_contiguous
-        result = np.empty((len(self), len(coded)), order="F" if by_row else "C")
+        result = np.empty((len(self), len(coded)), order=layout(coded))
         numbers = result[: self._n_values]
         np.subtract(coded.T[values], self.target[: len(numbers), None], out=numbers)
         if np.isnan(numbers.min(initial=0)):
@@ -63,6 +61,8 @@ class BalancedFeatures:
 
     @cached_property
     def _layout(self) -> tuple[Indices | slice, list[tuple[int, slice]], Indices]:
+        if self._n_values == len(self) == self.column[-1] + 1:
+            return slice(len(self)), [], self.column[:0]
         values, levels = self.column[self.code == VALUE], []
         for start in np.flatnonzero(self.code == 0).tolist():
             count = np.sum((self.column == self.column[start]) & (self.code >= 0))
@@ -96,7 +96,7 @@ def learn_features(
             (index, code, share, target, among[index] * _share_unit(share, target))
             for code, (share, target) in enumerate(zip(before, after, strict=True))
         ]
-    for index in np.flatnonzero(train.missing + goal.missing).tolist():
+    for index in (train.missing + goal.missing).nonzero()[0].tolist():
         share, target = train.missing[index], goal.missing[index]
         rows.append((index, GAP, share, target, _share_unit(share, target)))
     column, code, before, targets, units = map(np.array, zip(*rows, strict=True))

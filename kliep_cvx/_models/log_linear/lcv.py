@@ -34,15 +34,15 @@ class Validation(NamedTuple):
         return np.lexsort((-self.slack, -self.scores.mean(axis=1))).tolist()
 
     def table(self) -> dict[str, np.ndarray]:
-        mean, spread = np.full((2, len(self.slack)), np.nan)
+        mean, spread, rank = self.scores[0], self.scores[0], np.ones(1, dtype=int)
         if len(self.slack) > 1:
-            mean = self.scores.mean(axis=1)
+            mean, rank = self.scores.mean(axis=1), np.argsort(self.order) + 1
             spread = np.where(np.isfinite(self.scores), self.scores, np.nan).std(axis=1)
         return {
             "slack": self.slack,
             "mean_score": mean,
             "std_score": spread,
-            "rank": np.argsort(self.order) + 1,
+            "rank": rank,
         }
 
 

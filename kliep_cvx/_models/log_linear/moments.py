@@ -1,7 +1,8 @@
 """One pass over a sample for the means, deviations and shares of the balanced columns."""
 
+import math
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from ..._data.column import Column
 from ..._data.stream import RowStream
 from ..._types import Floats
 
-_SQUARABLE = 1e-140, 1e140  # deviations whose squares keep their digits
+_SQUARABLE = 1e-280, 1e280  # sums of squares that have kept their digits
+_TINY = float(np.finfo(float).tiny)
+_WIDE = 16  # columns; with fewer, transposing the rows pays for itself in longer inner loops
 
 
 class Moments(NamedTuple):
@@ -24,44 +27,61 @@ class Moments(NamedTuple):
     shares: dict[int, Floats]  # for each text column, its levels' shares of the sample
 
 
-def measure(rows: RowStream, columns: tuple[Column, ...]) -> Moments:
-    """Measure coded rows, which may have further columns after ``columns``."""
+def measure(rows: RowStream, columns: tuple[Column, ...], spread: bool = True) -> Moments:
+    """Measure coded rows, which may have further columns. Without ``spread``, deviations are 0."""
     sizes = {index: len(c.levels) for index, c in enumerate(columns) if c.kind == "text"}
-    return rows.reduce(partial(_of_chunk, len(columns), sizes), _merge)
+    return rows.reduce(partial(_of_chunk, len(columns), sizes, spread), _merge)
 
 
-def _of_chunk(width: int, sizes: dict[int, int], coded: Floats, share: Floats) -> Moments:
+def by_column(cells: Floats, origin: Floats) -> Floats:
+    """Return ``(cells - origin).T``, laid out in memory whichever way is faster."""
+    return np.subtract(cells.T, origin[:, None], order=layout(cells))
+
+
+def layout(cells: Floats) -> Literal["C", "F"]:
+    return "F" if cells.shape[1] >= _WIDE and cells.flags.c_contiguous else "C"
+
+
+def _of_chunk(
+    width: int, sizes: dict[int, int], spread: bool, coded: Floats, share: Floats
+) -> Moments:
     size = block_rows(width)
     blocks = (slice(start, start + size) for start in range(0, len(share), size))
-    return reduce(_merge, (_of_block(sizes, coded[b, :width], share[b]) for b in blocks))
+    return reduce(_merge, (_of_block(sizes, spread, coded[b, :width], share[b]) for b in blocks))
 
 
-def _of_block(sizes: dict[int, int], cells: Floats, share: Floats) -> Moments:
-    if not share.all():
-        cells, share = cells[share > 0], share[share > 0]
-    total, gaps = share @ cells, None
-    observed, missing = np.full(len(total), share.sum()), np.zeros(len(total))
-    if np.isnan(total).any():
-        gaps = np.isnan(cells)
-        cells = np.where(gaps, 0, cells)
-        total, observed, missing = share @ cells, share @ ~gaps, share @ gaps
-    divisor = np.where(observed, observed, 1)
+def _of_block(sizes: dict[int, int], spread: bool, cells: Floats, share: Floats) -> Moments:
+    """Measure from the heaviest row, so that an offset costs no digits and a constant is exact."""
+    width, gaps = cells.shape[1], None
+    origin = cells[share.argmax()]
+    centered = by_column(cells, origin)
+    total = centered.dot(share)
+    observed, missing = np.full(width, share.sum()), np.zeros(width)
+    if math.isnan(total.sum()):
+        gaps = np.isnan(cells.T)
+        origin = np.nan_to_num(cells[(share * ~gaps).argmax(axis=1), np.arange(width)])
+        centered = np.where(gaps, 0, by_column(cells, origin))
+        total, observed, missing = centered.dot(share), ~gaps @ share, gaps @ share
+    divisor = np.maximum(observed, _TINY)
     mean = total / divisor
-    centered = cells - mean
-    if gaps is not None:
-        centered[gaps] = 0
-    drift = share @ centered / divisor  # the rounding in the mean
-    with np.errstate(over="ignore", invalid="ignore"):
-        deviation = np.sqrt(np.maximum(share @ centered**2 / divisor - drift**2, 0))
-    for index in np.flatnonzero(~((deviation > _SQUARABLE[0]) & (deviation < _SQUARABLE[1]))):
-        values = centered[:, index] - drift[index] * (1 if gaps is None else ~gaps[:, index])
-        reach = np.abs(values).max(initial=0) or 1.0
-        deviation[index] = reach * np.sqrt(share @ (values / reach) ** 2 / divisor[index])
+    deviation = _deviation(centered, share, divisor, mean) if spread else np.zeros(width)
     shares = {}
     for index, size in sizes.items():
-        weight = share if gaps is None else share * ~gaps[:, index]
-        shares[index] = np.bincount(cells[:, index].astype(np.intp), weight, size)[:size]
-    return Moments(observed, missing, mean + drift, deviation, shares)
+        codes, weight = cells[:, index], share
+        if gaps is not None:
+            codes, weight = codes[~gaps[index]], share[~gaps[index]]
+        shares[index] = np.bincount(codes.astype(np.intp), weight, size)[:size]
+    return Moments(observed, missing, origin + mean, deviation, shares)
+
+
+def _deviation(centered: Floats, share: Floats, divisor: Floats, mean: Floats) -> Floats:
+    squares = np.einsum("ij,ij,j->i", centered, centered, share)
+    if all(_SQUARABLE[0] < square < _SQUARABLE[1] for square in squares.tolist()):
+        return np.sqrt(np.abs(squares / divisor - mean * mean))
+    centered = centered * (share > 0)
+    reach = np.maximum(np.abs(centered).max(axis=1), _TINY)
+    squares = (centered / reach[:, None]) ** 2 @ share
+    return reach * np.sqrt(np.abs(squares / divisor - (mean / reach) ** 2))
 
 
 def _merge(one: Moments, two: Moments) -> Moments:
@@ -72,7 +92,7 @@ def _merge(one: Moments, two: Moments) -> Moments:
     return Moments(
         observed,
         one.missing + two.missing,
-        one.mean + second * apart,
+        np.where(first, one.mean + second * apart, two.mean),
         np.hypot(within, np.sqrt(first * second) * apart),
         {index: shares + two.shares[index] for index, shares in one.shares.items()},
     )

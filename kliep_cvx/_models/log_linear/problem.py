@@ -93,7 +93,7 @@ class Balancing:
             log_base = rows.then(self.base.log_weights, self.base.ratio.n_dimensions).cached()
         if rows.lazy or rows.n_rows * len(self.features) > _MAX_DENSE_CELLS:
             return {"differences": StreamedFeatures(rows, self.features, log_base)}
-        matrix, weight = rows.then(self.features.differences, len(self.features)).cached().parts[0]
+        matrix, weight = _evaluated(rows.then(self.features.differences, 1)).parts[0]
         base = None if log_base is None else log_base.parts[0][0]
         return {"differences": matrix, "train_weight": weight, "log_base": base}
 
@@ -125,17 +125,26 @@ def balancing(
     n_features = sum(len(column.levels) or 1 for column in columns)
     check_size(settings.method.solver, train.n_rows, n_features, program=PROGRAM)
     rows = coded(train, schema)
-    if not rows.lazy and rows.n_rows * schema.width <= _MAX_DENSE_CELLS and train.names is not None:
-        rows = rows.cached()  # a data frame costs more to code than to copy
+    if not rows.lazy and rows.n_rows * schema.width <= _MAX_DENSE_CELLS:
+        rows = _evaluated(rows)
     moments = measure(rows, columns)
     if test is None:
         goal = target_moments(columns, figures or {}, moments)
     else:
         own = schema if base is None else ChosenSchema.of(schema.parts[:1], inputs, schema.named)
-        goal = measure(coded(test, own), columns)
+        goal = measure(coded(test, own), columns, spread=False)
     start = None if base is None else BaseRatio(base[1], len(columns))
     features, before = learn_features(columns, moments, goal)
     return Balancing(schema, rows, features, before, start, settings.max_weight)
+
+
+def _evaluated(rows: RowStream) -> RowStream:
+    """Take a small sample in memory through its steps in one piece, with no copy."""
+    table, weight = rows.parts[0]
+    for step in rows.steps:
+        table = step(table)
+    part = [(table, weight)]
+    return RowStream(rows.role, rows.source, part, rows.lengths, rows.n_columns, rows.total_weight)
 
 
 def _in_terms_of(base: Schema, train: RowStream) -> Schema:

@@ -16,7 +16,7 @@ def newton(problem: LogLinearProblem, *, tol: float, max_iter: int = 300) -> Ans
 
 def newton_steps(problem: LogLinearProblem, solve: StepSolver, tol: float, max_iter: int) -> Answer:
     """Climb until the certificate holds with room to spare, or the targets prove impossible."""
-    slack = problem.slack
+    slack = problem._slack
     best = problem._evaluate(np.zeros(problem.shape[1]), True)
     least, iterations, status = best.error(slack), 0, "stalled"
     steps = ascend(problem._evaluate, best, slack, solve)

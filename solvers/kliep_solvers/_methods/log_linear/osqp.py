@@ -4,6 +4,7 @@ import numpy as np
 
 from ..._backends.osqp_qp import run_osqp
 from ..._programs.log_linear.ascent import split_by_sign
+from ..._programs.log_linear.passes import Slack
 from ..._programs.log_linear.problem import LogLinearProblem
 from ..._programs.program import Answer
 from ..._rows import Floats
@@ -17,9 +18,9 @@ def osqp_sqp(problem: LogLinearProblem, *, tol: float, max_iter: int = 300) -> A
     return newton_steps(problem, _osqp_step, tol, max_iter)
 
 
-def _osqp_step(hessian: Floats, damping: float, means: Floats, x: Floats, slack: Floats) -> Floats:
+def _osqp_step(hessian: Floats, damping: float, means: Floats, x: Floats, slack: Slack) -> Floats:
     """Solve one step, in units that make OSQP's absolute tolerances relative ones."""
-    if not slack.any():
+    if slack is None:
         values, vectors = np.linalg.eigh(hessian)
         whiten = vectors / np.sqrt(np.maximum(values, 0) + damping)
         slope, identity = means @ whiten, np.eye(len(x))

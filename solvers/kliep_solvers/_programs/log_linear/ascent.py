@@ -8,10 +8,10 @@ from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
 from scipy.optimize import nnls
 
 from ..._rows import Floats
-from .passes import Evaluation
+from .passes import Evaluation, Slack, penalty
 
 # Takes a Hessian, the damping to add to it, the means, the point and the slack; returns a step.
-StepSolver = Callable[[Floats, float, Floats, Floats, Floats], Floats]
+StepSolver = Callable[[Floats, float, Floats, Floats, Slack], Floats]
 
 _FIRST_RADIUS = 300.0  # far beyond a usual step, so that damping costs easy problems nothing
 _MAX_RADIUS = 1e7  # longer coefficients would leave the log weights too few digits
@@ -22,7 +22,7 @@ _NEARBY = 0.01  # after so short a step, the last Hessian is as good as a new on
 
 
 def ascend(
-    evaluate: Callable[[Floats, bool], Evaluation], at: Evaluation, slack: Floats, solve: StepSolver
+    evaluate: Callable[[Floats, bool], Evaluation], at: Evaluation, slack: Slack, solve: StepSolver
 ) -> Iterator[Evaluation]:
     """Yield every point that is tried, for as long as there is a step to try.
 
@@ -36,12 +36,12 @@ def ascend(
             hessian = evaluate(at.x, True).hessian
         assert hessian is not None
         step = solve(hessian, max(slope / radius, _MIN_DAMPING), at.means, at.x, slack)
-        x, length = at.x + step, math.sqrt(step @ step)
+        x, length = at.x + step, math.sqrt(step.dot(step))
         if not _ROUNDING < length < math.inf:
             return
         tried = evaluate(x, not (converging and length < _NEARBY))
         yield tried
-        promised = float(slack @ (np.abs(at.x) - np.abs(x)) - step @ at.means)
+        promised = penalty(slack, at.x) - penalty(slack, x) - float(step.dot(at.means))
         gain, new_slope = tried.objective(slack) - objective, _steepest(tried, slack)
         noise = _ROUNDING * (1 + abs(objective) + abs(tried.reach))
         if gain > max(_SUFFICIENT * promised, noise) or (gain > -noise and new_slope < slope):
@@ -54,9 +54,9 @@ def ascend(
             radius, converging = min(radius, length) / 3, False
 
 
-def exact_step(hessian: Floats, damping: float, means: Floats, x: Floats, slack: Floats) -> Floats:
+def exact_step(hessian: Floats, damping: float, means: Floats, x: Floats, slack: Slack) -> Floats:
     """Solve a step by Cholesky, or with slack, as non-negative least squares."""
-    if not slack.any():
+    if slack is None:
         return dpotrs(_factor(hessian, damping), -means)[0]
     hessian, slope, parts = split_by_sign(hessian, means, x, slack)
     factor = _factor(hessian, damping)
@@ -86,9 +86,9 @@ def _factor(hessian: Floats, damping: float) -> Floats:
         damping *= 100
 
 
-def _steepest(at: Evaluation, slack: Floats) -> float:
+def _steepest(at: Evaluation, slack: Slack) -> float:
     """Return the objective's steepest slope, which is 0 only at the optimum."""
     slope = at.means
-    if slack.any():
+    if slack is not None:
         slope = np.where(at.x, slope + slack * np.sign(at.x), np.maximum(np.abs(slope) - slack, 0))
-    return math.sqrt(slope @ slope)
+    return math.sqrt(slope.dot(slope))

@@ -41,7 +41,7 @@ def _bracket(
 ) -> tuple[Evaluation, float]:
     """Bisect on the further slack. Any point bounds it from below, and its weights from above."""
     slack = problem.slack
-    low, high = max(proof.shortfall(slack), 0.0), at.violation(slack)
+    low, high = proof.shortfall(slack), at.violation(slack)
     for _ in range(_ROUNDS):
         if high <= max(tol, _BRACKET * low):
             break

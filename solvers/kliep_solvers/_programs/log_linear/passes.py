@@ -11,6 +11,9 @@ from ..._rows import Floats
 from .intercept import capped_intercept
 from .rows import Block, HeldRows, StreamedRows
 
+Slack = Floats | None  # None for exact means, which spares a small problem half its time
+_NARROW = 12  # features; with more, a symmetric product repays its square roots
+
 
 class Evaluation(NamedTuple):
     """What the weights of a point ``x`` come to. None of it depends on the slack."""
@@ -22,24 +25,28 @@ class Evaluation(NamedTuple):
     hessian: Floats | None  # of minus ``value``
     reach: float  # no weights at all give ``x @ means`` a larger value
 
-    def objective(self, slack: Floats) -> float:
-        return self.value - float(slack @ np.abs(self.x))
+    def objective(self, slack: Slack) -> float:
+        return self.value - penalty(slack, self.x)
 
-    def violation(self, slack: Floats) -> float:
-        return max(float((np.abs(self.means) - slack).max()), 0.0)
+    def violation(self, slack: Slack) -> float:
+        excess = np.abs(self.means) if slack is None else np.abs(self.means) - slack
+        return max(float(excess[excess.argmax()]), 0.0)
 
-    def gap(self, slack: Floats) -> float:
+    def gap(self, slack: Slack) -> float:
         """Return the difference between the weights' divergence and the objective."""
-        return abs(float(self.x @ self.means + slack @ np.abs(self.x)))
+        return abs(float(self.x.dot(self.means)) + penalty(slack, self.x))
 
-    def error(self, slack: Floats) -> float:
+    def error(self, slack: Slack) -> float:
         return max(self.violation(slack), self.gap(slack))
 
-    def shortfall(self, slack: Floats) -> float:
+    def shortfall(self, slack: Slack) -> float:
         """Return a proven lower bound on the violation of any weights at all."""
-        size = np.abs(self.x)
-        total = float(size.sum())
-        return (-self.reach - float(slack @ size)) / total if total else -math.inf
+        beyond = -self.reach - penalty(slack, self.x)
+        return beyond / float(np.abs(self.x).sum()) if beyond > 0 and self.x.any() else 0.0
+
+
+def penalty(slack: Slack, x: Floats) -> float:
+    return 0.0 if slack is None else float(slack.dot(np.abs(x)))
 
 
 class _Sums(NamedTuple):
@@ -72,8 +79,8 @@ def evaluate(
 
 
 def _free_sums(x: Floats, curvature: bool, block: Block) -> _Sums:
-    scores = block.matrix @ x
-    log_unit = top = float(scores.max())
+    scores = block.matrix.dot(x)
+    log_unit = top = float(scores[scores.argmax()])
     if block.log_base is not None:
         scores += block.log_base
         log_unit = float(scores.max())
@@ -97,7 +104,9 @@ def _moments(
     matrix: Floats, weight: Floats, curvature: bool
 ) -> tuple[float, Floats, Floats | None]:
     second = None
-    if curvature:
+    if curvature and matrix.shape[1] <= _NARROW:
+        second = (matrix.T * weight).dot(matrix)
+    elif curvature:
         scaled = matrix * np.sqrt(weight)[:, None]
         second = scaled.T @ scaled
     return float(weight.sum()), weight @ matrix, second

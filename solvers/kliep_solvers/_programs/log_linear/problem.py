@@ -13,7 +13,7 @@ from ..._checks import checked_shares
 from ..._log_domain import LOG_CEILING
 from ..._rows import Floats
 from ..cvxpy_model import CvxpyModel
-from .passes import Evaluation, evaluate
+from .passes import Evaluation, Slack, evaluate
 from .rows import Block, FeatureRows, HeldRows, StreamedRows, joined, positive
 
 
@@ -68,7 +68,7 @@ class LogLinearProblem:
             if log_base.shape != shape[:1] or not np.isfinite(log_base).all():
                 raise ValueError(f"log_base must be {shape[0]} finite numbers, one for each row.")
         slack = np.asarray(self.slack, dtype=float)
-        if slack.shape not in ((), shape[1:]) or not 0 <= slack.min() <= slack.max() < np.inf:
+        if slack.shape not in ((), shape[1:]) or not all(0 <= s < np.inf for s in slack.flat):
             raise ValueError(f"slack must be one finite number of at least 0, or {shape[1]}.")
         store("slack", np.full(shape[1], slack))
         if self.max_weight is not None and not 1 <= self.max_weight < np.inf:
@@ -132,6 +132,10 @@ class LogLinearProblem:
 
     def _evaluate(self, x: Floats, curvature: bool = False) -> Evaluation:
         return evaluate(self._rows, x, self.max_weight, curvature)
+
+    @cached_property
+    def _slack(self) -> Slack:
+        return self.slack if np.count_nonzero(self.slack) else None
 
     @cached_property
     def _rows(self) -> HeldRows | StreamedRows:

@@ -33,7 +33,7 @@ class LogLinearSolution(Solution):
 
 
 def _certify(problem: LogLinearProblem, answer: Answer, tol: float) -> Certificate:
-    x, slack, at = _checked(answer.x, problem.shape[1]), problem.slack, answer.findings
+    x, slack, at = _checked(answer.x, problem.shape[1]), problem._slack, answer.findings
     if not (isinstance(at, Evaluation) and at.x is x):
         at = problem._evaluate(x)
     violation, gap = at.violation(slack), at.gap(slack)

@@ -56,6 +56,8 @@ class HeldRows:
     @classmethod
     def of(cls, whole: Block) -> "HeldRows":
         n_rows, size = len(whole.share), block_rows(whole.matrix.shape[1])
+        if n_rows <= size:
+            return cls([whole])
         return cls([whole.rows(slice(start, start + size)) for start in range(0, n_rows, size)])
 
     def reduce(self, summarize: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
