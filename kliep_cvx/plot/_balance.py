@@ -3,7 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from .._report.margins import MarginsReport
 from .._sklearn.weighter import Weighter
+from ._log_linear import draw_margins
 from ._style import (
     MOST_COLUMNS,
     TRAINING,
@@ -24,7 +26,8 @@ def balance(model: Weighter, ax: Axes | None = None) -> Axes:
     """Draw each column's distance from the test sample, before and after weighting.
 
     A band shows the distances that chance alone gives. Of more than 20 columns, the 20 that lie
-    furthest beyond it, before or after, are shown.
+    furthest beyond it, before or after, are shown. After a fit to margins, it draws each mean's and
+    share's standardised difference from its target instead.
 
     Parameters
     ----------
@@ -37,7 +40,11 @@ def balance(model: Weighter, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
     """
-    columns = model.report().columns
+    report = model.report()
+    if isinstance(report, MarginsReport):
+        draw_margins(ax := axes_or_new(ax), report)
+        return ax
+    columns = report.columns
     shown = sorted(columns, key=lambda c: np.nan_to_num(c.ks_noise) - max(c.ks_before, c.ks_after))[
         :MOST_COLUMNS
     ]
@@ -79,6 +86,9 @@ def contributions(model: Weighter, ax: Axes | None = None) -> Axes:
     ax.set_title("Contributions to the shift")
     names = [c.name for c in columns if c.contribution > 0]
     shares = [c.contribution for c in columns[: len(names)]]
+    if not model.report().n_test:
+        say(ax, "Without test rows, the shift is unknown")
+        return ax
     if not names:
         saved_without = np.isnan(columns[0].contribution)
         say(ax, "This model was saved without them" if saved_without else "No shift was learned")

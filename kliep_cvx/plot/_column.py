@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
 
+from .._report.margins import MarginsReport
 from .._report.result import MOST_LEVELS, ColumnBalance
 from .._sklearn.weighter import Weighter
 from .._types import Floats
@@ -27,6 +28,8 @@ _SAMPLES = ("training", "weighted training", "test")
 def column(model: Weighter, name: str | int, ax: Axes | None = None) -> Axes:
     """Draw one column's distribution in the training, weighted training and test sample.
 
+    After a fit to margins, the target mean or shares stand in for the test sample.
+
     Parameters
     ----------
     model : weighter
@@ -45,10 +48,18 @@ def column(model: Weighter, name: str | int, ax: Axes | None = None) -> Axes:
     ValueError
         If the model has no such column.
     """
-    found = _find_column(model.report().columns, name)
+    report = model.report()
+    found = _find_column(report.columns, name)
     ax = axes_or_new(ax)
-    (_draw_levels if found._histogram.labels else _draw_histogram)(ax, found)
-    is_long = not found._histogram.labels and found.missing_train + found.missing_test > 0
+    samples, mean = _SAMPLES, None
+    if isinstance(report, MarginsReport):
+        mean = next((m.target for m in report.margins if m.label == found.name), None)
+        samples = (*_SAMPLES[:2], "target") if mean is None else _SAMPLES[:2]
+    if found._histogram.labels:
+        _draw_levels(ax, found, samples)
+    else:
+        _draw_histogram(ax, found, mean)
+    is_long = not found._histogram.labels and _has_gaps(found)
     title_and_legend(ax, plain(found.name), per_line=2 if is_long else 3)
     return ax
 
@@ -63,33 +74,40 @@ def _find_column(columns: tuple[ColumnBalance, ...], name: str | int) -> ColumnB
     raise ValueError(f"No column {name!r}. Give a position below {len(names)}, or one of {known}.")
 
 
-def _draw_histogram(ax: Axes, column: ColumnBalance) -> None:
+def _has_gaps(column: ColumnBalance) -> bool:
+    return column.missing_train > 0 or column.missing_test > 0
+
+
+def _draw_histogram(ax: Axes, column: ColumnBalance, target_mean: float | None) -> None:
     edges, shares = column._histogram.edges, column._histogram.shares
+    origin = dates.date2num(np.datetime64("1970-01-01")) if column.kind == "date" else 0
+    edges = edges + origin
     if column.kind == "date":
-        edges = edges + dates.date2num(np.datetime64("1970-01-01"))
         ax.set_xlim(edges[0], edges[-1])  # a margin after 9999-12-31 is no date
         locator = dates.AutoDateLocator(minticks=3, maxticks=8)
         ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
     # The bars leave out missing values, so the legend has to own up to them.
     labels = [
-        sample
-        + f" ({abs(1 - shown):.1%} missing)" * (column.missing_train + column.missing_test > 0)
+        sample + f" ({abs(1 - shown):.1%} missing)" * _has_gaps(column)
         for sample, shown in zip(_SAMPLES, shares.sum(axis=1), strict=True)
     ]
     ax.stairs(shares[0], edges, fill=True, color=TRAINING, alpha=0.6, label=labels[0])
     ax.stairs(shares[1], edges, color=WEIGHTED, linewidth=2, label=labels[1])
-    ax.stairs(shares[2], edges, color=TEST, linewidth=1.5, linestyle="--", label=labels[2])
-    ax.set(ylabel="share of rows", ylim=(0, 1.05 * shares.max()))
+    if target_mean is None:
+        ax.stairs(shares[2], edges, color=TEST, linewidth=1.5, linestyle="--", label=labels[2])
+    else:
+        ax.axvline(origin + target_mean, color=TEST, linestyle="--", label="target mean")
+    ax.set(ylabel="share of rows", ylim=(0, 1.05 * np.nanmax(shares)))
     in_percent(ax.yaxis)
 
 
-def _draw_levels(ax: Axes, column: ColumnBalance) -> None:
+def _draw_levels(ax: Axes, column: ColumnBalance, samples: tuple[str, ...]) -> None:
     histogram = column._histogram
     histogram = histogram.commonest(MOST_LEVELS) if column.kind == "text" else histogram
-    labels, shares = list(histogram.labels), histogram.shares
-    for index, color in enumerate([TRAINING, WEIGHTED, TEST]):
+    labels, shares = list(histogram.labels), histogram.shares[: len(samples)]
+    for index, color in enumerate([TRAINING, WEIGHTED, TEST][: len(samples)]):
         rows = np.arange(len(labels)) + 0.27 * (index - 1)
-        ax.barh(rows, shares[index], 0.27, color=color, label=_SAMPLES[index])
+        ax.barh(rows, shares[index], 0.27, color=color, label=samples[index])
     name_rows(ax, labels)
     ax.set(xlabel="share of rows", xlim=(0, 1.05 * shares.max()))
     if len(labels) == MOST_LEVELS and column.kind == "text":

@@ -4,21 +4,23 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .._sklearn.kliep import KLIEP
+from .._sklearn.log_linear import LogLinearKLIEP
+from ._log_linear import draw_slacks
 from ._style import axes_or_new, say, title_and_legend
 
 _NATS_IN_VIEW = 5  # below the best score; no width that far down is a rival
 _MOST_TICKS = 9
 
 
-def lcv(model: KLIEP, ax: Axes | None = None) -> Axes:
+def lcv(model: KLIEP | LogLinearKLIEP, ax: Axes | None = None) -> Axes:
     """Draw the held-out score against the kernel width, with a line for each number of centres.
 
     Bars show the standard deviation over folds. A candidate that failed, or that scored far below
-    the best, is a triangle on the lower edge.
+    the best, is a triangle on the lower edge. For a log-linear model, it draws the slacks.
 
     Parameters
     ----------
-    model : KLIEP
+    model : KLIEP or LogLinearKLIEP
         A fitted model.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default, in a new figure.
@@ -27,6 +29,9 @@ def lcv(model: KLIEP, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
     """
+    if isinstance(model, LogLinearKLIEP):
+        draw_slacks(ax := axes_or_new(ax), model)
+        return ax
     chosen, results = model.report().sigma, model.cv_results_
     sigma, counts, score = results["sigma"], results["n_centers"], results["mean_score"]
     score = score - results["penalty"]

@@ -1,4 +1,4 @@
-"""What the pictures show of a log-linear model: its margins, its slack and its coefficients."""
+"""What the pictures show of a log-linear model: its margins and its slack."""
 
 import numpy as np
 from matplotlib.axes import Axes

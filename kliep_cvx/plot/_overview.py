@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import pyplot
 
 from .._sklearn.kliep import KLIEP
+from .._sklearn.log_linear import LogLinearKLIEP
 from .._sklearn.weighter import Weighter
 from ._balance import balance, contributions
 from ._column import column
@@ -16,8 +17,8 @@ from ._weights import weights
 def overview(model: Weighter, ax: Any = None) -> np.ndarray:
     """Draw the :func:`weights`, :func:`balance`, :func:`column` and :func:`contributions`.
 
-    The column is the one that differs most. If the model was given a list of widths, :func:`lcv`
-    takes the place of the contributions.
+    The column is the one that differs most. If the model was given a list of widths or slacks,
+    :func:`lcv` takes the place of the contributions. With margins, the next column does.
 
     Parameters
     ----------
@@ -44,11 +45,19 @@ def overview(model: Weighter, ax: Any = None) -> np.ndarray:
         )
     weights(model, axes.flat[0])
     balance(model, axes.flat[1])
-    beyond_chance = [c.ks_before - np.nan_to_num(c.ks_noise) for c in report.columns]
-    column(model, int(np.argmax(beyond_chance)), axes.flat[2])
+    differences = [
+        c.ks_before - np.nan_to_num(c.ks_noise) if report.n_test else abs(c.smd_before)
+        for c in report.columns
+    ]
+    worst, *others = np.argsort(np.negative(differences), kind="stable").tolist()
+    column(model, worst, axes.flat[2])
     saved_without = np.isnan(report.columns[0].contribution)
-    if isinstance(model, KLIEP) and (np.size(model.sigma) > 1 or saved_without):
+    widths = isinstance(model, KLIEP) and (np.size(model.sigma) > 1 or saved_without)
+    slacks = isinstance(model, LogLinearKLIEP) and len(model.cv_results_["slack"]) > 1
+    if widths or slacks:
         lcv(model, axes.flat[3])
+    elif others and not report.n_test:
+        column(model, others[0], axes.flat[3])
     else:
         contributions(model, axes.flat[3])
     return axes

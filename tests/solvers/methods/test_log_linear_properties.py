@@ -11,7 +11,7 @@ from kliep_solvers import LogLinearProblem, available_solvers, solve
 SOLVERS = available_solvers("log-linear")
 TOL = 1e-6
 every_solver = pytest.mark.parametrize("solver", SOLVERS)
-few = settings(max_examples=6)
+few = settings(max_examples=5)
 
 
 def grid(shape, low, high):

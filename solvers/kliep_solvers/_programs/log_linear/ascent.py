@@ -35,7 +35,9 @@ def ascend(
         if hessian is None:
             hessian = evaluate(at.x, True).hessian
         assert hessian is not None
-        step = solve(hessian, max(slope / radius, _MIN_DAMPING), at.means, at.x, slack)
+        # A slope that is only rounding in collinear targets must not earn a long step at once.
+        damping = max(slope, 1 / max(radius, _FIRST_RADIUS)) / radius
+        step = solve(hessian, max(damping, _MIN_DAMPING), at.means, at.x, slack)
         x, length = at.x + step, math.sqrt(step.dot(step))
         if not _ROUNDING < length < math.inf:
             return
@@ -48,7 +50,7 @@ def ascend(
             converging = new_slope < slope / 10
             hessian = hessian if tried.hessian is None and converging else tried.hessian
             at, objective, slope = tried, objective + gain, new_slope
-            if gain > promised / 4:
+            if gain > promised / 4 - noise and (radius < _FIRST_RADIUS or not converging):
                 radius = min(4 * radius, _MAX_RADIUS)
         else:
             radius, converging = min(radius, length) / 3, False
