@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ._estimates.functions import estimate_mean, estimate_score
+    from ._estimates.result import Estimate
     from ._report.result import ColumnBalance, Report
     from ._sklearn.kliep import KLIEP
     from ._sklearn.loading import load
@@ -17,10 +19,13 @@ __all__ = [
     "KLIEP",
     "ColumnBalance",
     "ConvergenceWarning",
+    "Estimate",
     "ImportanceWeighted",
     "LogLinearKLIEP",
     "OverlapWarning",
     "Report",
+    "estimate_mean",
+    "estimate_score",
     "load",
     "make_weighted_scorer",
 ]
@@ -29,10 +34,13 @@ _HOMES = {
     "KLIEP": "_sklearn.kliep",
     "ColumnBalance": "_report.result",
     "ConvergenceWarning": "_warnings",
+    "Estimate": "_estimates.result",
     "ImportanceWeighted": "_sklearn.training",
     "LogLinearKLIEP": "_sklearn.log_linear",
     "OverlapWarning": "_warnings",
     "Report": "_report.result",
+    "estimate_mean": "_estimates.functions",
+    "estimate_score": "_estimates.functions",
     "load": "_sklearn.loading",
     "make_weighted_scorer": "_sklearn.scoring",
 }

@@ -1,0 +1,1 @@
+"""What is estimated: a figure of weighted rows, and how each row moves it."""
