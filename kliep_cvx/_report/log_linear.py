@@ -130,7 +130,16 @@ def _balances(
             distances = (np.abs(shares[:2] - shares[2]).sum(axis=1) / 2).tolist()
         missing = 0.0 if gap is None else gap.training
         balance = ColumnBalance(
-            column.name, kind, 0, 0, *distances, missing, math.nan, math.nan, histogram
+            column.name,
+            kind,
+            smd_before=0,
+            smd_after=0,
+            ks_before=distances[0],
+            ks_after=distances[1],
+            missing_train=missing,
+            missing_test=math.nan,
+            unmatched_share=math.nan,
+            _histogram=histogram,
         )
         yield _in_units_of_slack(balance, margins)
 

@@ -27,7 +27,7 @@ def load(path: str | os.PathLike[str]) -> KLIEP | LogLinearKLIEP:
         If the file is truncated, damaged, foreign, oversized, or from a newer release.
     """
     builders = {"kliep": _kliep, "log-linear": _log_linear}
-    return read_model(path, builders)  # type: ignore[arg-type]
+    return read_model(path, builders)
 
 
 def _kliep(saved: Saved) -> KLIEP:

@@ -205,9 +205,9 @@ class LogLinearKLIEP(Weighter):
         The file holds user data, such as the levels and, with a base, some test rows.
         """
         check_is_fitted(self)
-        base, weights = self.base_, self.weights_
-        if base is not None:
-            base = Saved(base.get_params(deep=False), base._result, None), _is_fitted(self.base)
+        base, weights = None, self.weights_
+        if (fitted := self.base_) is not None:
+            base = Saved(fitted.get_params(deep=False), fitted._result, None), _is_fitted(self.base)
         params = self.get_params(deep=False) | {"base": base}
         write_model(path, params, self._result, None if is_dask(weights) else weights)
 

@@ -51,7 +51,8 @@ def column(model: Weighter, name: str | int, ax: Axes | None = None) -> Axes:
     report = model.report()
     found = _find_column(report.columns, name)
     ax = axes_or_new(ax)
-    samples, mean = _SAMPLES, None
+    samples: tuple[str, ...] = _SAMPLES
+    mean = None
     if isinstance(report, MarginsReport):
         mean = next((m.target for m in report.margins if m.label == found.name), None)
         samples = (*_SAMPLES[:2], "target") if mean is None else _SAMPLES[:2]

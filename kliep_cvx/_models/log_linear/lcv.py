@@ -117,7 +117,7 @@ def _score(
 ) -> tuple[float, str | None]:
     train, test = sides[0], sides[1] if len(sides) == 2 else None
     fitted, held_out = train.shares(splits[0])
-    target, scored = 0.0, None
+    target, scored = np.zeros(train.matrix.shape[1]), None
     if test is not None:
         aimed_at, scored = test.shares(splits[1])
         target = aimed_at @ test.matrix

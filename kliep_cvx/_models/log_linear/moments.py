@@ -2,7 +2,7 @@
 
 import math
 from functools import partial, reduce
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -65,7 +65,7 @@ def _of_block(sizes: dict[int, int], spread: bool, cells: Floats, share: Floats)
     divisor = np.maximum(observed, _TINY)
     mean = total / divisor
     deviation = _deviation(centered, share, divisor, mean) if spread else np.zeros(width)
-    shares = {}
+    shares: dict[int, Any] = {}
     for index, size in sizes.items():
         codes, weight = cells[:, index], share
         if gaps is not None:

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 class CvxpyModel:
     """The parts of a :class:`Problem` as cvxpy objects.
 
+    A :class:`LogLinearProblem` gives its dual: ``variable`` is then the weights themselves,
+    ``objective`` minimises their divergence from the base, and ``constraints`` hold the targets.
+
     Attributes
     ----------
     variable : cvxpy.Variable
@@ -26,7 +29,7 @@ class CvxpyModel:
     """
 
     variable: "cp.Variable"
-    objective: "cp.Maximize"
+    objective: "cp.Maximize | cp.Minimize"
     constraints: "list[cp.Constraint]"
     weights: "cp.Expression | None"
     mean_weight: "cp.Expression"

@@ -32,7 +32,8 @@ def refuse_if_impossible(problem: LogLinearProblem, tol: float) -> None:
     direction = _pruned(problem, proof)
     blamed = np.flatnonzero((direction != 0) | (outside > tol))
     blamed = blamed[np.lexsort((-np.abs(direction[blamed]), -np.maximum(outside[blamed], 0)))]
-    names = [f"feature {j}" if problem.names is None else problem.names[j] for j in blamed]
+    known = problem.names or [f"feature {index}" for index in range(n_features)]
+    names = [known[index] for index in blamed.tolist()]
     raise _refusal(problem, list(dict.fromkeys(names)), direction, enough)
 
 

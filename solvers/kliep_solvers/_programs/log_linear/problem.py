@@ -75,6 +75,8 @@ class LogLinearProblem:
             raise ValueError(
                 f"max_weight must be finite and at least 1, the mean; got {self.max_weight}."
             )
+        if self.names is not None:
+            store("names", tuple(self.names))
         if self.names is not None and len(self.names) != shape[1]:
             raise ValueError(f"names must have one entry for each of the {shape[1]} features.")
 
