@@ -57,7 +57,7 @@ def sqp(
         )
         change = model.matrix @ step / fitted
         x = x + _step_length(change, model.share) * step
-        promised = step[columns] @ hessian @ step[columns]
+        promised = float(step[columns] @ hessian @ step[columns])
     return Answer(model.rescale(x), max_iter, "iteration limit")
 
 
