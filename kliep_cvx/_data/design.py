@@ -107,8 +107,11 @@ def _merge(
     side: int, drawn: Drawn, number: Indices, group: Indices | None, repeats: Repeats
 ) -> tuple[Draw, Indices]:
     """Return the draw, and the position of a drawn row that equals each of its rows."""
-    keys = number if group is None else number * (group.max() + 1) + group
-    _, origin, times = np.unique(keys, return_inverse=True, return_counts=True)
+    keys = number
+    if group is not None:
+        keys = np.unique(number * (group.max() + 1) + group, return_inverse=True)[1]
+    times = np.bincount(keys)
+    origin, times = (np.cumsum(times > 0) - 1)[keys], times[times > 0]
     kept = np.empty(len(times), dtype=np.intp)
     kept[origin] = np.arange(len(origin))
     weight = np.bincount(origin, drawn.weight)

@@ -56,7 +56,7 @@ def design_effects(
     heaps = [np.sum(np.bincount(group[side], share[side]) ** 2) for side in grouped]
     independent = share**2 / counts
     effects = []
-    for scores in (scores for column in columns for scores in _scores(column, share)):
+    for scores in (scores for column in columns for scores in _scores(column, sides, share)):
         centered = [scores[side] - share[side] @ scores[side] for side in grouped]
         sums = [
             np.bincount(group[side], share[side] * values, n_groups)
@@ -80,13 +80,16 @@ def design_effects(
     return result
 
 
-def _scores(column: Ranked, share: Floats) -> list[Floats]:
-    """Return numbers that are alike in a group if the column's values, or its gaps, are."""
+def _scores(column: Ranked, sides: list[slice], share: Floats) -> list[Floats]:
+    """Return numbers that are alike in a group if the column's values, or their spread, are."""
     if len(column.values) == 1:
         return []
     if column.is_text:
         order = number_by_content(column.position, np.arange(len(share)))
         return [order.astype(float)]
-    totals = column.totals(share)
-    ranks = (np.cumsum(totals) - totals / 2)[column.position]
-    return [ranks, np.abs(ranks - totals.sum() / 2).round(9)]
+    # Ranks within each sample, so that a shift does not make a shared group differ from itself.
+    ranks = np.empty(len(share))
+    for side in sides:
+        totals = column.totals(share[side], side)
+        ranks[side] = (np.cumsum(totals) - totals / 2)[column.position[side]]
+    return [ranks, np.abs(ranks - 0.5).round(9)]  # rounded, or two equal halves would vary

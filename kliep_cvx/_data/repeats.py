@@ -42,7 +42,7 @@ class Repeats:
 
     def are_counts(self, side: int, weight: Floats) -> bool:
         """Tell counts, whose rows mostly turn up in the other sample too, from survey weights."""
-        if (weight % 1).any() or weight.max() == 1:
+        if weight.max() == 1 or (weight % 1).any():
             return False
         shared = self._times[1 - side][self._times[side] > 0] > 0
         return bool(weight @ shared > weight.sum() / 2) or self._fills(self._grid.sum())

@@ -43,9 +43,10 @@ def _comes_in_runs(draw: Draw, columns: list[Ranked], start: int) -> bool:
     ranks = np.array([column.position[rows] for column in columns], dtype=float)
     steps, far = np.diff(ranks), len(rows) // _FAR_APART
     near, apart = (steps**2).mean(axis=1), ((ranks[:, far:] - ranks[:, :-far]) ** 2).mean(axis=1)
+    steps = steps[near < (1 - _ALIKE) * apart]
     # A column that the table is sorted by, even after another, mostly steps one way.
-    is_sorted = np.abs(np.sign(steps).sum(axis=1)) > np.count_nonzero(steps, axis=1) / 2
-    return bool(np.mean((near < (1 - _ALIKE) * apart) & ~is_sorted) > 0.5)
+    unsorted = np.abs(np.sign(steps).sum(axis=1)) <= np.count_nonzero(steps, axis=1) / 2
+    return bool(unsorted.sum() > len(columns) / 2)
 
 
 def _lies_in_clumps(points: Floats) -> bool:

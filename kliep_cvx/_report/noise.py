@@ -41,7 +41,7 @@ def ordered_noise(shares: Floats, sizes: Floats) -> float:
     """Return the noise of the KS distance, for values with these pooled shares."""
     deviation, overshoot = np.sqrt(np.sum(1 / sizes)), 0.0
     if shares.max() <= 1 / _STEPS:
-        return float(deviation * (KOLMOGOROV - _OVERSHOOT * np.sum(shares**1.5)))
+        return float(deviation * (KOLMOGOROV - _OVERSHOOT * shares @ np.sqrt(shares)))
     below = np.cumsum(shares[shares > 0])
     if len(below) > _STEPS:
         # Keep both ends of each large step, and cross the runs of small ones in strides.
@@ -50,7 +50,7 @@ def ordered_noise(shares: Floats, sizes: Floats) -> float:
         large = np.flatnonzero(np.diff(below, prepend=0) > 1 / _STEPS)
         below = below[np.union1d(at, np.append(large, large[large > 0] - 1))]
         strides = np.sqrt(min(small.sum(), 2 / _STEPS)) * min(1, 2 * small.sum())
-        overshoot = _OVERSHOOT * max(strides - np.sum(small**1.5), 0)
+        overshoot = _OVERSHOOT * max(strides - small @ np.sqrt(small), 0)
     walk = np.cumsum(_bridge_steps(np.diff(below, prepend=0)), axis=0)
     return float(deviation * (_quantile(np.abs(walk).max(axis=0)) + overshoot))
 

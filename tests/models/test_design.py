@@ -97,6 +97,7 @@ def test_shared_groups_cancel_so_that_a_small_shift_shows():
     train, test = rng.normal(size=(40, 3)).repeat(25, 0) + rng.normal(0, 0.3, (2, 1000, 3))
     assert p_value(prepared(train, test + 0.1, train_groups=CLINIC, test_groups=CLINIC)) < 1e-3
     assert p_value(prepared(train, test + 0.1, **APART)) > 0.05
+    assert prepared(train, test + 1, train_groups=CLINIC, test_groups=CLINIC).train.size > 500
 
 
 def test_groups_on_dask_and_beyond_the_draw(monkeypatch):
