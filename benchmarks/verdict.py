@@ -1,4 +1,4 @@
-"""How often the report gives each verdict, with no shift and with shifts of growing size."""
+"""How often the report gives each verdict and a caution, with no shift and with growing ones."""
 
 import warnings
 from collections import Counter
@@ -9,7 +9,7 @@ from sklearn import datasets
 from kliep_cvx import KLIEP, OverlapWarning
 from markdown_table import print_table
 
-REPEATS = 100
+REPEATS = 50
 VERDICTS = ("no shift", "usable", "poor overlap")
 
 
@@ -45,9 +45,14 @@ def measure(name, draw):
     reports = [KLIEP().fit(*draw(np.random.default_rng(seed))).report() for seed in range(REPEATS)]
     counts = Counter(report.verdict for report in reports)
     share = np.mean([report.effective_share for report in reports])
-    return [name, *(f"{counts[verdict] / REPEATS:.0%}" for verdict in VERDICTS), f"{share:.1%}"]
+    rates = [counts[verdict] / REPEATS for verdict in VERDICTS]
+    rates.append(np.mean([bool(report.cautions) for report in reports]))
+    return [name, *(f"{rate:.0%}" for rate in rates), f"{share:.1%}"]
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", OverlapWarning)
-    print_table(["samples", *VERDICTS, "mean effective share"], map(measure, CASES, CASES.values()))
+    print_table(
+        ["samples", *VERDICTS, "a caution", "mean effective share"],
+        map(measure, CASES, CASES.values()),
+    )
