@@ -70,11 +70,14 @@ def _layout(lines: list[str], sep: str) -> tuple[float, bool, str, int, dict[int
 
 
 def _header(path: Path, rows: dict[int, list[str]], width: int) -> tuple[int, list[str]]:
-    """Return the header's line and names. A title has another width, or is mostly padding."""
+    """Return the header's line and names. A title is shorter than a row, or is mostly padding."""
     used = {i for row in rows.values() if len(row) == width for i, cell in enumerate(row) if cell}
     for above, (line, row) in enumerate(rows.items()):
-        fits = max(used, default=0) < len(row) and not any(row[width:])
-        if fits and (sum(map(bool, row)) > len(used) / 2 or row[max(used)]):
+        if (
+            used
+            and max(used) < len(row)
+            and (sum(map(bool, row)) > len(used) / 2 or row[max(used)])
+        ):
             if above and any(re.fullmatch(r"[-+]?[\d.,]*\d", name) for name in row):
                 raise ValueError(
                     f"{path}: the first full row, {listed(row)}, looks like data. Name each column "

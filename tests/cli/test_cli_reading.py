@@ -192,6 +192,7 @@ REFUSED = {
     "looks like data.*--sep": "x\n1,5\n2,5\n",
     "data row 7 has 1 of 2 fields": f"x,y\n{ROWS}cut\n{ROWS}",
     "data row 7 has 3 of 2 fields: 'a', '1', '5'": f"x,y\n{ROWS}a,1,5\n{ROWS}",
+    "data row 1 has 2 of 3 fields": "x,y,z\n" + "a,b\n" * 5,
     "totals": f"x,y\n{ROWS}Total,21\n",
     "'2024-02-30' is not a date": column("2024-02-28", "2024-02-29", "2024-02-30"),
     "'01/31/2024' is not a date": column("31/01/2024", "30/01/2024", "01/31/2024"),
