@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._types import Floats
-from .terms import LevelTerm, SmoothTerm
+from .terms import Bumps, LevelTerm, SmoothTerm
 from .trees import TreeTerm
 
 Term = SmoothTerm | LevelTerm | TreeTerm
@@ -25,6 +25,14 @@ class Axis:
     intercept: float
 
     n_dimensions = 1
+
+    @property
+    def has_bumps(self) -> bool:
+        return any(isinstance(t, SmoothTerm) and isinstance(t.shape, Bumps) for t in self.terms)
+
+    @property
+    def has_trees(self) -> bool:
+        return any(isinstance(term, TreeTerm) for term in self.terms)
 
     def place(self, coded: Floats) -> Floats:
         """Return each row's position, as a matrix of one column."""

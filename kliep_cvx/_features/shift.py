@@ -17,7 +17,7 @@ _STEPS_PER_DEVIATION = 16  # held-out positions are rounded to these, so that fo
 _NARROW = (0.45, 1.0)  # times the root of the axis's deviation
 _WIDE = 20  # deviations; kernels that wide bend the ratio by under 1%
 _PENALTY = 5.0  # nats that a narrow width must gain; less, and chance changes the choice
-_FLATTERY = 0.05  # of the axis's overfit: narrow kernels would fit that too, unseen by the folds
+_FLATTERY = 0.2  # of the axis's overfit: narrow kernels would fit that too, unseen by the folds
 # A training outlier gets no more weight than the next rows, or than nearly all test rows, would.
 _LONE_ROWS, _TEST_TAIL = 2.5, 0.01
 _CAP_OVERSHOOT = 0.03  # of the cap's headroom: the draw's error, so that the cap does bind
@@ -75,9 +75,13 @@ class Shift:
         # The axis is in nats: a stronger shift has more spread, but also a steeper ratio.
         narrow = [factor * self._spread**0.5 for factor in _NARROW]
         train, test = self.samples.train.draw, self.samples.test.draw
-        overfit = max(test.share @ (self._positions[1] - self.held_out_test), 0)
-        penalty = _PENALTY / (train.size + test.size) + _FLATTERY * overfit
-        penalties = penalty * np.array([1, 1, 0])
+        penalties = np.array([1.0, 1.0, 0.0]) * _PENALTY / (train.size + test.size)
+        if self.map.has_trees:
+            penalties[:2] += _FLATTERY * max(
+                test.share @ (self._positions[1] - self.held_out_test), 0
+            )
+        elif self.map.has_bumps:  # they ripple where the ratio is level, and kernels smooth that
+            penalties = penalties[[0, 2, 1]]
         return [*narrow, _WIDE * max(self._spread, 1.0)], penalties
 
     def tilt_until(self, cap: float | None) -> float:

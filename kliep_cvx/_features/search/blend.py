@@ -11,7 +11,6 @@ from ..._data.folds import folds
 from ..._data.prepare import Samples
 from ..._types import Floats, sum_by
 from ..axis import Axis
-from ..terms import Bumps
 from .binning import quantile_bins
 from .boosting import Booster, as_term, boost
 from .logistic import best_variance
@@ -25,7 +24,7 @@ _FEWEST_UNITS = 50  # on each side; with fewer, trees only add noise
 _FLATTERY = 0.7
 # The nats that trees must gain. Their steps are crude on a continuous column, but not on others.
 _PRICE_IF_CONTINUOUS, _PRICE_IF_DISCRETE = 5.0, 1.0
-_UNEVEN = 0.1  # the prior's deviation of the difference between both parts' coefficients
+_UNEVEN = 0.1  # the prior's deviation of how far the smooth coefficient exceeds the trees'
 
 
 def blend_with_trees(
@@ -68,7 +67,7 @@ def _is_discrete(table: Tabulated) -> bool:
 
 def _is_rough(pool: Pool, tables: list[Tabulated], smooth: Finding) -> bool:
     """Tell whether the shift needed a flexible term, or has left residuals in narrow ranges."""
-    if any(isinstance(getattr(term, "shape", None), Bumps) for term in smooth.axis.terms):
+    if smooth.axis.has_bumps:
         return True
     _, residual, curvature = pool.evaluate(smooth.held_out + pool.prior_log_odds)
     for table in tables:
@@ -100,7 +99,7 @@ def _likelihood(pool: Pool, weight: Floats, log_ratio: Floats) -> float:
 def _stack(pool: Pool, weight: Floats, scores: Floats) -> tuple[Floats, float]:
     """Return an intercept and both scores' coefficients, and their gain over the first alone.
 
-    The prior leans to equal parts: one fold's trees score worse than the mean of all will.
+    The prior leans to at least half for the trees: one fold's score worse than their mean will.
     """
     design = np.vstack([np.ones(len(weight)), scores])
     strength = np.sqrt(weight.sum() / pool.weight.sum()) / _UNEVEN * scores[0].any()
@@ -108,7 +107,8 @@ def _stack(pool: Pool, weight: Floats, scores: Floats) -> tuple[Floats, float]:
 
     def loss(mix: Floats) -> tuple[float, Floats]:
         likelihood, residual, _ = pool.evaluate(mix @ design + pool.prior_log_odds, weight)
-        return (uneven @ mix) ** 2 / 2 - likelihood, (uneven @ mix) * uneven - design @ residual
+        excess = max(uneven @ mix, 0)
+        return excess**2 / 2 - likelihood, excess * uneven - design @ residual
 
     bounds = [(None, None), (0, 2), (0, 2)]  # above, for samples that separate
     mix = minimize(loss, [0, 0.5, 0.5], jac=True, bounds=bounds).x

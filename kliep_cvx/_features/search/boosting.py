@@ -15,13 +15,13 @@ from .measures import Tabulated
 from .pool import Pool
 
 _SETTINGS = {
-    "learning_rate": 0.2,  # twice the usual: half the time, and the mean of the folds hides it
-    "max_iter": 200,  # bounds the time
-    "n_iter_no_change": 7,
+    "learning_rate": 0.3,  # thrice the usual, for speed: the mean of the folds hides the noise
+    "max_iter": 250,  # bounds the time
+    "n_iter_no_change": 8,
     "max_features": 0.5,  # the folds' trees then differ more, so their mean gains more
-    "l2_regularization": 3.0,
+    "l2_regularization": 30.0,  # small leaves move slowly, so few rows are learnt by heart
 }
-_ROWS_PER_LEAF = 10
+_ROWS_PER_LEAF = 5
 
 
 @dataclass(frozen=True)

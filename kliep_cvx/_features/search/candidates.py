@@ -20,10 +20,10 @@ from .measures import Forms
 _WIDEST = 1024  # variables in one term: the largest common embedding
 _PAIRED = 48  # variables screened in pairs
 _TRIPLED = 12  # and in threes
-_SPARSE = 8
-_BLOB_WIDTH = 0.4
-_ANCHORS = 60
-_BINS = 16
+_SPARSE = 8  # the most variables that are picked for one linear term
+_BLOB_WIDTH = 0.3  # of the median distance between anchors; wider ones blur clusters
+_ANCHORS = 60  # enough that a cluster of a tenth of the rows has several
+_BINS = 16  # finer than the bumps of a curve
 
 
 def _grid(reach: float, count: int, dimensions: int) -> Bumps:
@@ -42,6 +42,9 @@ class Candidate:
     variables: tuple[int, ...]
     shape: Shape = field(compare=False)
     cost: float = field(compare=False)
+
+    def columns(self, forms: Forms) -> set[int]:
+        return set(forms.column[list(self.variables)].tolist())
 
     def features(self, forms: Forms) -> Floats:
         return self.shape.features(forms.values[list(self.variables)])

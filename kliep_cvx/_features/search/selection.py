@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._types import Floats
 from ..axis import Axis
+from ..terms import Bumps
 from .candidates import Candidate, Candidates, broad
 from .logistic import Regression, fit_logistic
 from .measures import Forms
@@ -39,6 +40,9 @@ class Selection:
     sizes: list[int]
     fit: Regression
     merit: float = 0.0
+
+    def columns(self, forms: Forms) -> set[int]:
+        return {column for term in self.chosen for column in term.columns(forms)}
 
     def offer(self, term: Candidate, forms: Forms) -> _Offer:
         features = term.features(forms)
@@ -74,8 +78,7 @@ def select(pool: Pool, forms: Forms, rng: np.random.Generator) -> Selection:
         for _ in range(_ROUNDS):
             if not forms.variables or len(current.fit.design) > _MAX_FEATURES:
                 return current
-            used = {int(forms.column[k]) for term in current.chosen for k in term.variables}
-            terms = family(Candidates(forms, current.fit, used, shuffled))
+            terms = family(Candidates(forms, current.fit, current.columns(forms), shuffled))
             before, current = current, _best_growth(pool, forms, current, terms)
             if current is before:
                 break
@@ -86,8 +89,12 @@ def select_broad(pool: Pool, forms: Forms) -> Selection | None:
     """Fit all means and spreads in one go, if they are few."""
     if not 0 < len(forms.variables) + len(forms.measures) <= 2 * _MAX_FEATURES:
         return None
+    return _together(pool, forms, broad(forms))
+
+
+def _together(pool: Pool, forms: Forms, terms: Iterable[Candidate]) -> Selection:
     empty = _nothing(pool)
-    return empty.grown(pool, *(empty.offer(term, forms) for term in broad(forms)))
+    return empty.grown(pool, *(empty.offer(term, forms) for term in terms))
 
 
 def _nothing(pool: Pool) -> Selection:
@@ -102,9 +109,16 @@ def _best_growth(
     for term in dict.fromkeys(terms):
         if term not in current.chosen:
             offers = sorted([*offers, current.offer(term, forms)], key=lambda o: -o.profit)[:2]
-    trials = (
-        current.grown(pool, offer)
-        for offer in offers
-        if offer.profit > max(_CLOSE_SHARE * offers[0].profit - _CLOSE_NATS, -1)
-    )
-    return max([current, *trials], key=lambda trial: trial.merit)
+    trials = [current]
+    for offer in offers:
+        if offer.profit < _CLOSE_SHARE * max(offers[0].profit, 0) - _CLOSE_NATS:
+            break
+        if offer.profit > -1:
+            trials.append(current.grown(pool, offer))
+        # A flexible term may do better in place of the terms on its columns than beside them.
+        kept = [
+            term for term in current.chosen if not term.columns(forms) <= offer.term.columns(forms)
+        ]
+        if isinstance(offer.term.shape, Bumps) and len(kept) < len(current.chosen):
+            trials.append(_together(pool, forms, [*kept, offer.term]))
+    return max(trials, key=lambda trial: trial.merit)
