@@ -24,11 +24,13 @@ _BACKENDS = (
         {"abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-10},
         iteration_option="max_iters",
         interrupt=("exitFlag", -4),
+        quiet=True,
     ),
     Backend(
         "CLARABEL",
         {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12},
         iteration_option="max_iter",
+        quiet=True,
     ),
     Backend(
         "SCS",
