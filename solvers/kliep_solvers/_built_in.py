@@ -43,7 +43,7 @@ _BACKENDS = (
 
 
 def _log_linear(function: Callable[..., Any], **details: Any) -> dict[str, Solver]:
-    """Declare a solver's log-linear method. All take the cap, and most take streamed rows."""
+    """Declare a solver's log-linear method. All take the cap, and any number of rows."""
     details = {"max_columns": 5000, "max_entries": None} | details
     return {LOG_LINEAR.name: Solver("", function, takes_cap=True, **details)}
 
@@ -55,9 +55,7 @@ def conic_solver(backend: Backend, *packages: str) -> Solver:
         partial(conic, backend),
         takes_cap=True,
         requires=(*packages, "cvxpy"),
-        other_programs=_log_linear(
-            partial(log_linear_conic, backend), max_rows=200_000, max_entries=10_000_000
-        ),
+        other_programs=_log_linear(partial(log_linear_conic, backend)),
         **CONIC_LIMITS,
     )
 

@@ -1,50 +1,68 @@
-"""The exponential-cone program through a cvxpy backend."""
+"""The program through a cvxpy backend: as exponential cones, and then as quadratic steps."""
+
+from functools import partial
 
 import numpy as np
 
-from ..._backends.cvxpy_backend import Backend
+from ..._backends.cholesky import ridge_cholesky
+from ..._backends.cvxpy_backend import Backend, BackendCalls
 from ..._programs.log_linear.feasibility import refuse_if_impossible
-from ..._programs.log_linear.passes import Evaluation
 from ..._programs.log_linear.problem import LogLinearProblem
 from ..._programs.log_linear.rows import Block, positive
 from ..._programs.program import Answer
 from ..._rows import Floats
+from .newton import newton_steps
+from .scaled_step import scaled_step
 
-_MAX_ROUNDS = 20
+# A cone for each of more rows takes seconds, and often ends in a numerical failure.
+_MAX_CONES, _MAX_CONE_ENTRIES = 2000, 100_000
+_MAX_STEPS = 100
 _FLAT = 1e-12  # of the largest mean square: along such a direction no weight changes
-_FIRST_RADIUS = 4.0  # of a round after a failed one, in standard deviations
 
 
 def conic(
     backend: Backend, problem: LogLinearProblem, *, tol: float, max_iter: int | None = None
 ) -> Answer:
-    """Solve the whole program, and again around the answer until the certificate holds.
+    """Hand a small program to the backend whole, and Newton steps for whatever is left to do.
 
-    Backends fail when the optimum is far off, and their status cannot be trusted. So a round
-    that brings nothing is repeated within a radius, and the smallest error wins.
+    Backends fail on many or badly scaled cones, and their status cannot be trusted.
     """
-    backend, slack = backend.limited_to(max_iter), problem.slack
-    rows = positive(problem._whole)
+    calls, slack = BackendCalls(backend.limited_to(max_iter)), problem._slack
+    n_rows, n_features = problem.shape
+    at = problem._evaluate(np.zeros(n_features), True)
+    if at.error(slack) <= tol:
+        return Answer(at.x, 0, "not needed", at)
+    small = n_rows <= _MAX_CONES and n_rows * n_features <= _MAX_CONE_ENTRIES
+    if small and (x := _solve_cones(calls, problem)) is not None:
+        tried = problem._evaluate(x, True)
+        if tried.error(slack) <= tol:
+            return Answer(tried.x, calls.iterations, calls.status, tried)
+        at = tried if tried.error(slack) < at.error(slack) else at
+    answer = newton_steps(problem, partial(scaled_step, partial(_qp, calls)), tol, _MAX_STEPS, at)
+    if not calls.gave_point:
+        refuse_if_impossible(problem, tol)
+        raise backend.no_point(calls.status)
+    return answer._replace(iterations=calls.iterations, status=calls.status)
+
+
+def _solve_cones(calls: BackendCalls, problem: LogLinearProblem) -> Floats | None:
+    import cvxpy as cp
+
+    rows, slack, cap = positive(problem._whole), problem.slack, problem.max_weight
     basis = _independent_directions(rows, slack == 0)
-    best = at = problem._evaluate(np.zeros(problem.shape[1]))
-    iterations, status, radius, gave_point = 0, "not needed", None, False
-    for attempt in range(_MAX_ROUNDS):
-        if best.error(slack) <= tol / 2:
-            return Answer(best.x, iterations, status, best)
-        if attempt == 1 and best.violation(slack) > tol:
-            refuse_if_impossible(problem, tol)
-        x, steps, status = _solve_around(backend, problem, rows, basis, at, radius, attempt % 2)
-        iterations, gave_point = iterations + steps, gave_point or x is not None
-        tried = at if x is None else problem._evaluate(x)
-        if tried.error(slack) < best.error(slack):
-            best = at = tried
-        elif tried.objective(slack) > at.objective(slack):
-            at = tried
-        else:
-            radius = _FIRST_RADIUS if radius is None else radius / 2
-    if not gave_point:
-        raise backend.no_point(status)
-    return Answer(best.x, iterations, status, best)
+    y, intercept = cp.Variable(basis.shape[1]), cp.Variable()
+    log_base = problem._log_base[problem.share > 0]
+    log_weight = log_base + (rows.matrix @ basis) @ y + intercept
+    if cap is None:
+        mass = rows.share @ cp.exp(log_weight)
+    else:
+        excess = cp.Variable(len(log_base), nonneg=True)  # of a log weight over the cap's
+        mass = rows.share @ (cp.exp(log_weight - excess) + cap * excess)
+    objective = intercept - mass
+    if (loose := slack > 0).any():
+        objective -= slack[loose] @ cp.abs(basis[loose] @ y)
+    found = calls.run(cp.Problem(cp.Maximize(len(log_base) * objective)), y)
+    return None if found is None else basis @ found[0]
 
 
 def _independent_directions(rows: Block, exact: np.ndarray) -> Floats:
@@ -57,33 +75,12 @@ def _independent_directions(rows: Block, exact: np.ndarray) -> Floats:
     return np.hstack([whitened, identity[:, ~exact]])
 
 
-def _solve_around(
-    backend: Backend,
-    problem: LogLinearProblem,
-    rows: Block,
-    basis: Floats,
-    at: Evaluation,
-    radius: float | None,
-    averaged: int,
-) -> tuple[Floats | None, int, str]:
-    """Return the backend's point if it has one, its iterations and its status."""
+def _qp(calls: BackendCalls, hessian: Floats, slope: Floats, lower: Floats) -> Floats:
+    """Return no step at all if the backend has no point, which ends the climb."""
     import cvxpy as cp
 
-    slack, cap = problem.slack, problem.max_weight
-    step, shift = cp.Variable(basis.shape[1]), cp.Variable()
-    log_weight = rows.log_weights(at.x) + at.intercept
-    change = (rows.matrix @ basis) @ step + shift
-    if cap is None:
-        mass = np.exp(np.log(rows.share) + log_weight) @ cp.exp(change)
-    else:
-        excess = cp.Variable(len(log_weight), nonneg=True)  # of a log weight over the cap's
-        mass = rows.share @ (cp.exp(log_weight + change - excess) + cap * excess)
-    objective = shift - mass
-    if (loose := slack > 0).any():
-        objective -= slack[loose] @ cp.abs(at.x[loose] + basis[loose] @ step)
-    program = cp.Problem(
-        cp.Maximize(objective * (1 if averaged else len(log_weight))),
-        [] if radius is None else [step <= radius, step >= -radius],
-    )
-    found, steps, status = backend.run(program, step)
-    return None if found is None else at.x + basis @ found[0], steps, status
+    y = cp.Variable(len(slope))
+    objective = cp.sum_squares(ridge_cholesky(hessian) @ y) / 2 + slope @ y
+    bounds = [y >= lower] if np.isfinite(lower).all() else []
+    found = calls.run(cp.Problem(cp.Minimize(objective), bounds), y)
+    return np.zeros(len(slope)) if found is None else found[0]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..._programs.log_linear.ascent import StepSolver, ascend, exact_step
+from ..._programs.log_linear.passes import Evaluation
 from ..._programs.log_linear.problem import LogLinearProblem
 from ..._programs.program import Answer
 
@@ -14,10 +15,16 @@ def newton(problem: LogLinearProblem, *, tol: float, max_iter: int = 300) -> Ans
     return newton_steps(problem, exact_step, tol, max_iter)
 
 
-def newton_steps(problem: LogLinearProblem, solve: StepSolver, tol: float, max_iter: int) -> Answer:
+def newton_steps(
+    problem: LogLinearProblem,
+    solve: StepSolver,
+    tol: float,
+    max_iter: int,
+    start: Evaluation | None = None,
+) -> Answer:
     """Climb until the certificate holds with room to spare, or the targets prove impossible."""
     slack = problem._slack
-    best = problem._evaluate(np.zeros(problem.shape[1]), True)
+    best = start or problem._evaluate(np.zeros(problem.shape[1]), True)
     least, iterations, status = best.error(slack), 0, "stalled"
     steps = ascend(problem._evaluate, best, slack, solve)
     while least > _AIM * tol and (tried := next(steps, None)):
