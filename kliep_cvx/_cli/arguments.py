@@ -1,16 +1,19 @@
 """Define the command line. Nothing here may import the numerical stack: help must be quick."""
 
 import codecs
-from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from pathlib import Path
 from typing import NoReturn
 
 import kliep_cvx
 
+_CENTERS = 100
 _EXAMPLES = {
     "weights": """\
   kliep weights train.csv test.csv --ignore price --keep id -o weights.csv
   kliep weights train.parquet test.parquet --max-weight 10 --save model.npz
+  kliep weights survey.csv census.csv --balance age --balance region
+  kliep weights survey.csv --margins census.json --keep id
 """,
     "apply": "  kliep apply model.npz new.csv --keep id -o new_weights.csv\n",
     "compare": "  kliep compare train.csv test.csv --ignore price --solver newton --solver SCS\n",
@@ -47,7 +50,7 @@ def build_parser() -> ArgumentParser:
         )
 
     weights = command("weights", "write a weight for each row of TRAIN, and report on the fit")
-    _add_samples(weights)
+    _add_samples(weights, margins=True)
     _add_output(weights)
     add = weights.add_argument
     add("--save", type=Path, metavar="MODEL", help="save the model for `kliep apply` (.npz)")
@@ -62,6 +65,7 @@ def build_parser() -> ArgumentParser:
     add("--seed", type=int, default=0, metavar="N", help="for centres and folds (default: 0)")
     add("--jobs", type=int, metavar="N", help="parallel jobs; -1 for all cores (default: 1)")
     _add_program(weights)
+    _add_balancing(weights)
     _add_reading(weights)
 
     apply = command("apply", "write a weight for each row of DATA, from a saved model")
@@ -72,9 +76,10 @@ def build_parser() -> ArgumentParser:
 
     compare = command("compare", "solve one problem with each solver, and print a table")
     compare.set_defaults(keep=[])
-    _add_samples(compare)
+    _add_samples(compare, margins=True)
     _add_repeated(compare, "--solver", "NAME", "a solver to run instead of all of them")
     _add_program(compare)
+    _add_balancing(compare)
     _add_reading(compare)
 
     command("solvers", "list the installed solvers")
@@ -87,9 +92,11 @@ def _add_repeated(parser: ArgumentParser, flag: str, metavar: str, summary: str)
     )
 
 
-def _add_samples(parser: ArgumentParser) -> None:
+def _add_samples(parser: ArgumentParser, margins: bool = False) -> None:
     parser.add_argument("train", type=Path, metavar="TRAIN", help="the rows to weight")
-    parser.add_argument("test", type=Path, metavar="TEST", help="the rows they should resemble")
+    summary = "the rows they should resemble" + ", unless --margins is given" * margins
+    test = parser.add_argument("test", type=Path, metavar="TEST", help=summary)
+    test.required = not margins  # with nargs="?", no flag could stand between the two files
     _add_repeated(parser, "--ignore", "COL", "leave out a column, such as the label")
     _add_repeated(parser, "--text", "COL", "treat a column as categories, such as postcodes")
 
@@ -112,8 +119,35 @@ def _add_program(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("the program").add_argument
     summary = "kernel width in the data's units, or a list to tune over: 0.5,1,2 (default: auto)"
     add("--sigma", type=_sigma, default="auto", metavar="S", help=summary)
-    add("--n-centers", type=int, default=100, metavar="N", help="kernel centres (default: 100)")
+    add(
+        "--n-centers", type=int, default=_CENTERS, metavar="N", help="kernel centres (default: 100)"
+    )
     add("--tol", type=float, default=1e-6, metavar="GAP", help="gap to certify (default: 1e-6)")
+
+
+def _add_balancing(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("exact means, in place of kernels").add_argument
+    summary = "make a column's mean or shares equal the target's; repeatable"
+    add("--balance", action="append", default=[], metavar="COL", help=summary)
+    summary = "published figures in place of TEST: JSON, or a table of column, level and value"
+    add("--margins", type=Path, metavar="FILE", help=summary)
+    summary = "standardised difference to allow, or a list to tune over: 0,0.05 (default: 0)"
+    add("--slack", type=_slack, metavar="D", help=summary)
+
+
+def misuse(args: Namespace) -> str | None:
+    """Say what is wrong with how the flags for exact means are combined, if anything is."""
+    if not hasattr(args, "margins"):
+        return None
+    if args.test is None and args.margins is None:
+        return "the following arguments are required: TEST, or else --margins"
+    if args.test is not None and args.margins is not None:
+        return "give TEST or --margins, not both"
+    if not (args.balance or args.margins):
+        return None if args.slack is None else "--slack needs --balance or --margins"
+    if args.sigma != "auto" or args.n_centers != _CENTERS:
+        return "--sigma and --n-centers are for kernels, which --balance and --margins do not use"
+    return None
 
 
 def _add_reading(parser: ArgumentParser) -> None:
@@ -137,6 +171,13 @@ def _sigma(text: str) -> str | float | list[float]:
     except ValueError:
         raise ArgumentTypeError(f"{text!r} is not auto, a number or a list like 0.5,1,2") from None
     return widths if len(widths) > 1 else widths[0]
+
+
+def _slack(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a number, or a list like 0,0.05") from None
 
 
 def _separator(text: str) -> str:

@@ -9,37 +9,29 @@ from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-from .. import KLIEP, OverlapWarning, load
+from .. import KLIEP, LogLinearKLIEP, OverlapWarning, load
 from .._atomic import atomic_write
-from ..solvers import available_solvers, get_solver
+from .._sklearn.weighter import Weighter
+from ..solvers import available_solvers, get_solver, make_log_linear_problem
 from ..solvers import compare as compare_solvers
+from .balancing import read_balanced
 from .messages import say
-from .samples import read_new_rows, read_pair
+from .samples import Columns, read_new_rows, read_pair
 from .writing import check_kept, check_outputs, write_weights
 
 
 def weights(args: Namespace) -> None:
     """Fit a model and write the training rows' weights."""
-    get_solver(args.solver, capped=args.max_weight is not None)
+    program = "log-linear" if args.balance or args.margins else None
+    get_solver(args.solver, capped=args.max_weight is not None, program=program)
     check_kept(args.keep)
     if args.plot:
         _check_plot(args.plot)
     warnings.simplefilter("ignore", OverlapWarning)  # the report says the same
     outputs = [args.output, args.save, args.report, args.plot]
-    with _staged(outputs, [args.train, args.test]) as (output, saved, report, plot):
-        design = ("--row-weight", args.row_weight, "number"), ("--group", args.group, "text")
-        train, test, kept, aside = read_pair(args, *design)
-        model = KLIEP(
-            args.sigma,
-            n_centers=args.n_centers,
-            solver=args.solver,
-            tol=args.tol,
-            cv=args.cv,
-            max_weight=args.max_weight,
-            random_state=args.seed,
-            n_jobs=args.jobs,
-            verbose=sys.stderr.isatty() and not args.quiet,
-        ).fit(train, test, **design_arguments(aside))
+    inputs = [args.train, args.test or args.margins]
+    with _staged(outputs, inputs) as (output, saved, report, plot):
+        model, kept = _fit(args)
         if saved:
             model.save(saved)
         if report:
@@ -72,6 +64,13 @@ def compare(args: Namespace) -> None:
     """Print each solver's answer to one problem."""
     for name in args.solver:
         get_solver(name)  # a misspelt name is an error, not a row of the table
+    if args.balance or args.margins:
+        train, test, margins, names, *_ = read_balanced(args)
+        problem = make_log_linear_problem(
+            train, test, margins=margins, columns=names, slack=args.slack or 0.0
+        )
+        print(compare_solvers(problem, solvers=args.solver or None, tol=args.tol))
+        return
     train, test, *_ = read_pair(args)
     settings = {"solvers": args.solver or None, "n_centers": args.n_centers, "tol": args.tol}
     print(compare_solvers(train, test, args.sigma, **settings))
@@ -85,6 +84,25 @@ def solvers(args: Namespace) -> None:
         except ValueError as error:  # one broken plugin should not hide the rest
             remark = str(error)
         print(f"{name:20} {remark}".rstrip())
+
+
+def _fit(args: Namespace) -> tuple[Weighter, Columns]:
+    design = ("--row-weight", args.row_weight, "number"), ("--group", args.group, "text")
+    shared = {name: getattr(args, name) for name in ("solver", "tol", "cv", "max_weight")}
+    if args.balance or args.margins:
+        train, test, margins, names, kept, aside = read_balanced(args, *design)
+        exact = LogLinearKLIEP(names, slack=args.slack or 0.0, random_state=args.seed, **shared)
+        return exact.fit(train, test, margins=margins, **design_arguments(aside)), kept
+    train, test, kept, aside = read_pair(args, *design)
+    model = KLIEP(
+        args.sigma,
+        n_centers=args.n_centers,
+        random_state=args.seed,
+        n_jobs=args.jobs,
+        verbose=sys.stderr.isatty() and not args.quiet,
+        **shared,
+    )
+    return model.fit(train, test, **design_arguments(aside)), kept
 
 
 def design_arguments(aside: Mapping[str, Sequence[object]]) -> dict[str, object]:
@@ -112,7 +130,7 @@ def _check_plot(path: Path) -> None:
         raise ValueError(f"Cannot draw {path}: --plot takes a .png, .svg or .pdf file.")
 
 
-def _draw(model: KLIEP, path: Path, suffix: str) -> None:
+def _draw(model: Weighter, path: Path, suffix: str) -> None:
     from matplotlib import pyplot
 
     from ..plot import overview

@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from .arguments import build_parser
+from .arguments import build_parser, misuse
 from .messages import TOO_LARGE, say
 
 
@@ -29,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv or ["--help"])
     if str(getattr(args, "train", "")) == str(getattr(args, "test", "")) == "-":
         parser.error("only one file can come from standard input")
+    if fault := misuse(args):
+        parser.error(fault)
     try:
         from . import commands  # slow to import, so only once the arguments are good
 

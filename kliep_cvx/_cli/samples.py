@@ -40,6 +40,8 @@ def read_pair(args: Namespace, *aside: tuple[str, str | None, str | None]) -> Pa
     left_out = [*ignored, *kept, *named.values()]
     if index := [name for name in _others(train, left_out) if name in train.row_labels]:
         note(f"left out {listed(index)}, the index of {train.path}.")
+    if balanced := [_require("--balance", name, [train]) for name in getattr(args, "balance", [])]:
+        left_out += [name for name in _others(train, balanced) if not test.find(name)]
     if not (names := _others(train, left_out + index)):
         raise ValueError(f"{train.path} has no column left to compare the files on.")
     _require_all(test, names, f"{train.path} has", "Leave out a label with")
