@@ -14,6 +14,7 @@ from .weights import NEGLIGIBLE, WeightFigures
 from .wording import listed
 
 _FALSE_ALARMS = 0.01  # the chance that noise alone raises a caution, over all columns
+_GLARING = 0.2  # a KS distance of half a deviation, which uneven weights do not excuse
 _LARGE = 0.1  # a KS distance that matters whatever it was before: a quarter of a deviation
 _SMALL = 0.04  # one that never matters: a tenth of a deviation, the usual limit of balance
 _TINY_SAMPLE = 30  # rows; a mean of fewer is not even near normal
@@ -32,15 +33,17 @@ def shift_cautions(
 ) -> Iterator[str]:
     """Check the weights for samples that differ. ``weighted`` is the weighted training draw."""
     before, after, noise = np.array([(c.ks_before, c.ks_after, c.ks_noise) for c in columns]).T
-    # A column that chance explained must stand out among them all; a shifted one is singled out.
+    # A column that chance explained must stand out among them all, a shifted one among the shifted.
     among_all = noise * _for_many(len(columns))
-    noise = np.where(before > among_all, noise, among_all)
+    shifted = before > among_all
+    noise = np.where(shifted, noise * _for_many(max(shifted.sum(), 1)), among_all)
     # Uneven weights leave fewer rows, and so more noise.
     widening = np.sqrt((1 / sizes) @ [1 / weights.kept_share, 1] / (1 / sizes).sum(axis=1))
     beyond_chance = after > np.maximum(noise * widening, _SMALL)
     worse = beyond_chance & (after > before + _SMALL)
     worse |= (after > before.max() + _SMALL / 2) & (after > noise)
-    left = beyond_chance & ((after > _LARGE) | (after > before / 2)) & ~worse
+    left = beyond_chance & ((after > _LARGE) | (after > before / 2))
+    left = (left | shifted & (after > np.maximum(among_all, _GLARING))) & ~worse
     if left.any():
         yield f"The weights did not remove the shift in {_worst(columns, left)}."
     elif (share := _left_on_axis(samples, shift, weighted)) > 0.5:
