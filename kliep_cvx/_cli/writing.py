@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TextIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from .._atomic import open_descriptor
@@ -66,8 +67,15 @@ def _write_text(table: pa.Table, file: TextIO, separator: str) -> None:
     writer = csv.writer(file, delimiter=separator, lineterminator="\n")
     writer.writerow(map(_defused, table.column_names))
     for batch in table.to_batches(65_536):
-        *kept, weights = (column.to_pylist() for column in batch.columns)
-        writer.writerows(zip(*(map(_defused, cells) for cells in kept), weights, strict=True))
+        *kept, weights = batch.columns
+        text = weights.cast(pa.string())  # many times faster than Python's, with the same digits
+        with_point = pc.binary_join_element_wise(text, "0", ".")  # so that 1 is read as a float
+        text = pc.if_else(pc.ascii_is_decimal(text), with_point, text)
+        if kept:
+            cells = (map(_defused, column.to_pylist()) for column in kept)
+            writer.writerows(zip(*cells, text.to_pylist(), strict=True))
+        else:
+            file.write("\n".join(text.to_pylist()) + "\n")
 
 
 def _defused(cell: object) -> object:

@@ -38,8 +38,12 @@ class WrittenColumn:
         return self.cells.dictionary_encode().combine_chunks()
 
     @cached_property
+    def values(self) -> pa.Array:
+        return self._cleaned(self._coded.dictionary)
+
+    @cached_property
     def text(self) -> pa.Array:
-        return self._cleaned(self._coded.dictionary).take(self._coded.indices)
+        return self.values.take(self._coded.indices)
 
     def categories(self, known: Sequence[str]) -> pa.Array:
         """Return the text, spelled as a model knows it: one from Python may have " a" or "NA"."""
@@ -51,7 +55,7 @@ class WrittenColumn:
     def readings(self, kind: str) -> dict[str, pa.Array]:
         """Parse the cells in each way that a kind can be written; null where that fails."""
         if kind not in self._readings:
-            values, rows = self._cleaned(self._coded.dictionary), self._coded.indices
+            values, rows = self.values, self._coded.indices
             # Date queries are slow to plan, so plain words are spared them.
             wordy = kind == "date" and first_row(values, r"\d[-/., ].*\d|\pL.*\d{4}") < 0
             ways = dict.fromkeys(READINGS[kind], "NULL::TIMESTAMP") if wordy else READINGS[kind]
@@ -115,18 +119,20 @@ def infer_kind(columns: Sequence[WrittenColumn]) -> str:
     if first.plain_kind and first.plain_kind == last.plain_kind:
         return first.plain_kind
     for one, other in [(first, last), (last, first)]:
-        numbers = len(one.text.drop_null()) and not len(one.unread("number"))
+        numbers = one.plain_kind == "number" and one.text.null_count < len(one.text)
         if numbers and len(other.unread("number")) and not len(other.unread("date")):
             raise ValueError(f"{one.where} holds numbers, but {other.where} holds dates. {_ISO}.")
-    rows = pa.chunked_array([column.text for column in columns]).drop_null()
-    values = rows.unique()
+    rows = sum(len(column.text) - column.text.null_count for column in columns)
+    values = pa.chunked_array([column.values for column in columns]).unique().drop_null()
     for kind in READINGS:
+        if rows and all(v.null_count == len(v) for c in columns for v in c.readings(kind).values()):
+            continue  # as for most text, which is then spared the counting
         unread = pa.chunked_array([column.unread(kind) for column in columns])
         strays = unread.unique()
         # Answers such as 1 to 5 and "unsure". A word that a file has once may be a unit or a slip.
         few = len(values) - len(strays) <= _FEW_VALUES and len(unread) > len(columns)
         answers = kind == "number" and few and first_row(strays, _WORDLESS) < 0
-        if not answers and (len(strays) <= len(values) / 2 or len(unread) < len(rows) / 2):
+        if not answers and (len(strays) <= len(values) / 2 or len(unread) < rows / 2):
             return kind
     found = values.filter(pc.match_substring_regex(values, _QUANTITY))
     if len(found) > max(_FEW_VALUES, len(values) / 2):
