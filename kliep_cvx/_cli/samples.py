@@ -33,11 +33,10 @@ class Pair(NamedTuple):
 def read_pair(args: Namespace, *aside: tuple[str, str | None, str | None]) -> Pair:
     """Read both files. ``aside`` has a flag, the column it names if any, and its kind if fixed."""
     train, test = sheets = [read_sheet(p, args.sep, args.encoding) for p in (args.train, args.test)]
-    ignored = [_require("--ignore", name, sheets) for name in args.ignore]
     named = {flag: _require(flag, name, sheets) for flag, name, _ in aside if name}
     kept = _select(train, [_require("--keep", name, [train]) for name in args.keep])
     text = [_require("--text", name, [train]) for name in args.text]
-    left_out = [*ignored, *kept, *named.values()]
+    left_out = [*kept, *named.values(), *(_require("--ignore", n, sheets) for n in args.ignore)]
     if index := [name for name in _others(train, left_out) if name in train.row_labels]:
         note(f"left out {listed(index)}, the index of {train.path}.")
     if balanced := [_require("--balance", name, [train]) for name in getattr(args, "balance", [])]:
@@ -132,8 +131,7 @@ def _select(sheet: Sheet, names: Iterable[str]) -> Columns:
 
 
 def _others(sheet: Sheet, names: Iterable[str]) -> list[str]:
-    found = {sheet.find(name) for name in names}
-    return [name for name in sheet.columns if name not in found]
+    return sorted(sheet.columns.keys() - map(sheet.find, names), key=list(sheet.columns).index)
 
 
 def _require(flag: str, name: str, sheets: list[Sheet]) -> str:

@@ -19,6 +19,7 @@ _DOUBTS = {
     r"^\d\d?[-/.](\d\d?|\pL{3})[-/.]\d\d( |$)": ": years of two digits fall in 1969 to 2068.",
     r":\d\d(\.\d+)? [A-Z]ST$": " UTC: such a name can mean several zones, so prefer +01:00.",
 }
+_SIGNS = {"number": r"(?i)^[^\pL]*\d|true|false|inf", "date": r"\d[-/., ].*\d|\pL.*\d{4}"}
 _FEW_VALUES = 12  # as many as a question has answers, or a size chart sizes
 _ISO = "Write them like -1234.5 or 2024-01-31"
 
@@ -29,8 +30,8 @@ class WrittenColumn:
     def __init__(self, name: str, where: str, cells: pa.ChunkedArray, missing: list[str]) -> None:
         self.name, self.where, self.cells = name, where, cells
         self._missing = pa.array([*_MISSING, *(word.strip().lower() for word in missing)])
-        self._readings = {} if missing else plain_readings(cells, lambda same: same)
-        self._readings = self._readings or plain_readings(cells, self._cleaned)
+        bare = {} if missing else plain_readings(cells, lambda same: same)
+        self._readings = bare or plain_readings(cells, self._cleaned)
         self.plain_kind = next(iter(self._readings), None)
 
     @cached_property
@@ -55,11 +56,8 @@ class WrittenColumn:
     def readings(self, kind: str) -> dict[str, pa.Array]:
         """Parse the cells in each way that a kind can be written; null where that fails."""
         if kind not in self._readings:
-            values, rows = self.values, self._coded.indices
-            # Date queries are slow to plan, so plain words are spared them.
-            wordy = kind == "date" and first_row(values, r"\d[-/., ].*\d|\pL.*\d{4}") < 0
-            ways = dict.fromkeys(READINGS[kind], "NULL::TIMESTAMP") if wordy else READINGS[kind]
-            self._readings[kind] = {w: evaluate(sql, values).take(rows) for w, sql in ways.items()}
+            parsed = {way: evaluate(sql, self.values) for way, sql in READINGS[kind].items()}
+            self._readings[kind] = {way: v.take(self._coded.indices) for way, v in parsed.items()}
         return self._readings[kind]
 
     def unread(self, kind: str) -> pa.Array:
@@ -83,9 +81,9 @@ class WrittenColumn:
         """Parse the text. The way ``shown`` by the whole file outranks a flag for both files."""
         ways, readings = self.ways(kind), self.readings(kind)
         way = next((way for way in [*shown * (len(shown) == 1), flag] if way in ways), None)
-        values = readings[way or ways[0]]
         if kind == self.plain_kind:
-            return values
+            return readings[ways[0]]
+        values = readings[way or ways[0]]
         rows = {w: pc.index(pc.not_equal(values, readings[w]), True).as_py() for w in ways}
         # Between commas 1.234 is a fraction; between semicolons it may be a thousand.
         fraction = kind == "number" and commas and not shown and first_row(self.cells, ",") < 0
@@ -125,8 +123,8 @@ def infer_kind(columns: Sequence[WrittenColumn]) -> str:
     rows = sum(len(column.text) - column.text.null_count for column in columns)
     values = pa.chunked_array([column.values for column in columns]).unique().drop_null()
     for kind in READINGS:
-        if rows and all(v.null_count == len(v) for c in columns for v in c.readings(kind).values()):
-            continue  # as for most text, which is then spared the counting
+        if rows and first_row(values, _SIGNS[kind]) < 0:
+            continue  # as for most text, which is then spared the slow queries
         unread = pa.chunked_array([column.unread(kind) for column in columns])
         strays = unread.unique()
         # Answers such as 1 to 5 and "unsure". A word that a file has once may be a unit or a slip.
