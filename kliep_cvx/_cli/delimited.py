@@ -73,11 +73,8 @@ def _header(path: Path, rows: dict[int, list[str]], width: int) -> tuple[int, li
     """Return the header's line and names. A title is shorter than a row, or is mostly padding."""
     used = {i for row in rows.values() if len(row) == width for i, cell in enumerate(row) if cell}
     for above, (line, row) in enumerate(rows.items()):
-        if (
-            used
-            and max(used) < len(row)
-            and (sum(map(bool, row)) > len(used) / 2 or row[max(used)])
-        ):
+        fits = used and max(used) < len(row)
+        if fits and (sum(map(bool, row)) > len(used) / 2 or row[max(used)]):
             if above and any(re.fullmatch(r"[-+]?[\d.,]*\d", name) for name in row):
                 raise ValueError(
                     f"{path}: the first full row, {listed(row)}, looks like data. Name each column "
