@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Floats, Indices
+from .._types import Floats, Indices, sum_by
 from .groups import design_effects
 from .ranks import Ranked, number_by_content, order_rows
 from .repeats import Reading, Repeats, counted
@@ -114,7 +114,7 @@ def _merge(
     origin, times = (np.cumsum(times > 0) - 1)[keys], times[times > 0]
     kept = np.empty(len(times), dtype=np.intp)
     kept[origin] = np.arange(len(origin))
-    weight = np.bincount(origin, drawn.weight)
+    weight = sum_by(origin, drawn.weight)
     if group is None:
         counts, reading = repeats.read(side, times, weight)
     elif len(np.unique(number)) == len(number) and repeats.are_counts(side, weight):

@@ -93,7 +93,7 @@ def _follow(cv: Any, draws: dict[str, Draw]) -> list[list[Split]]:
                 f"{role.removeprefix('X_')}_groups to fit; then a number of folds will do too."
             )
         groups.append(draw.group[draw.origin])
-    if len(groups) == 2 and np.isin(*groups).any():
+    if len(groups) == 2 and np.isin(groups[0], groups[1]).any():
         return _apply(cv, list(draws.values()), np.concatenate(groups))
     return [_apply(cv, [d], group)[0] for d, group in zip(draws.values(), groups, strict=True)]
 

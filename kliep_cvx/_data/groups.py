@@ -55,7 +55,7 @@ def design_effects(
     n_groups = group.max() + 1
     heaps = [np.sum(np.bincount(group[side], share[side]) ** 2) for side in grouped]
     independent = share**2 / counts
-    effects = []
+    effects: list[Any] = []
     for scores in (scores for column in columns for scores in _scores(column, sides, share)):
         centered = [scores[side] - share[side] @ scores[side] for side in grouped]
         sums = [
@@ -72,7 +72,9 @@ def design_effects(
             ]
         )
     result = np.ones(2)
-    for side, heap, largest in zip(grouped, heaps, np.max(effects or [[1, 1]], 0), strict=False):
+    for side, heap, largest in zip(
+        grouped, heaps, np.max(np.array(effects or [[1, 1]]), 0), strict=False
+    ):
         # The largest of many estimates is too large by about this much, even if groups are random.
         noise = 2 * np.sqrt(heap * np.log(len(effects) + 1))
         effect = largest / max(1 - heap, np.finfo(float).eps) - noise

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import gammaln
 
 from .._data.prepare import Samples
@@ -83,5 +84,5 @@ def _quantile(paths: Floats) -> float:
 
 
 @cache
-def _normals() -> Floats:
+def _normals() -> NDArray[np.float32]:
     return np.random.default_rng(0).standard_normal((3 * _STEPS, _PATHS), dtype=np.float32)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data.prepare import Sample
 from .._data.stream import RowStream
-from .._types import Floats
+from .._types import Floats, sum_by
 
 WEIGHT_EDGES = np.logspace(-6, 10, 8 * 16 + 1)  # eight bars to a factor of ten
 NEGLIGIBLE = 0.01  # such a row hardly sways a model
@@ -48,7 +48,7 @@ def weighted_draw(train: Sample, weights: RowStream) -> Floats:
     """Return the part of each distinct row of the draw."""
     draw = train.draw
     drawn, _ = weights.through_steps(weights.take(draw.positions))
-    return np.bincount(draw.origin, draw.origin_share * drawn, len(draw.rows))
+    return sum_by(draw.origin, draw.origin_share * drawn, len(draw.rows))
 
 
 def _summarize(weights: Floats, share: Floats) -> tuple[Floats, Floats, Floats]:
@@ -57,7 +57,7 @@ def _summarize(weights: Floats, share: Floats) -> tuple[Floats, Floats, Floats]:
     bar = np.searchsorted(WEIGHT_EDGES[1:-1], weights)
     sums = part.sum(), part @ weights, part @ part, share @ share, share @ (weights < NEGLIGIBLE)
     largest = weights.max(), part.max()
-    return np.bincount(bar, share, len(WEIGHT_EDGES) - 1), np.array(sums), np.array(largest)
+    return sum_by(bar, share, len(WEIGHT_EDGES) - 1), np.array(sums), np.array(largest)
 
 
 def _merge(first: tuple[Floats, ...], second: tuple[Floats, ...]) -> tuple[Floats, Floats, Floats]:

@@ -19,7 +19,7 @@ def each_level(pair: Pair) -> Floats:
     scores: list[Levels] = []
     for column in pair.columns:
         tested = column.totals(pair.counts) >= _FEW_ROWS
-        if count := np.count_nonzero(tested):
+        if count := int(tested.sum()):
             # The untested share a last level, which is then ignored.
             level = np.where(tested, np.cumsum(tested) - 1, count)
             scores.append(Levels(level[column.position], count + 1))

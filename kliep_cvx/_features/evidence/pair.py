@@ -27,7 +27,7 @@ class Pair:
         self.samples = samples
         self.draws = samples.train.draw, samples.test.draw
         self.contrast = Contrast(*self.draws)
-        self.counts = np.concatenate([draw.counts for draw in self.draws])
+        self.counts = np.concatenate([draw.counts for draw in self.draws]).astype(float)
         self.columns = [column for column in samples.ranked if len(column.values) > 1]
         self.numbers = [c for c in self.columns if not c.is_text and c.n_observed > 1]
         self.bins = [_rank_bins(column, self.contrast.pooled) for column in self.numbers]
