@@ -11,6 +11,7 @@ from ..._data.folds import folds
 from ..._data.prepare import Samples
 from ..._types import Floats, sum_by
 from ..axis import Axis
+from ..terms import LevelTerm
 from .binning import quantile_bins
 from .boosting import Booster, as_term, boost
 from .logistic import best_variance
@@ -24,6 +25,7 @@ _FEWEST_UNITS = 50  # on each side; with fewer, trees only add noise
 _FLATTERY = 0.7
 # The nats that trees must gain. Their steps are crude on a continuous column, but not on others.
 _PRICE_IF_CONTINUOUS, _PRICE_IF_DISCRETE = 5.0, 1.0
+_LARGEST_COEFFICIENT = 2.0  # samples that separate would send it to infinity
 _UNEVEN = 0.1  # the prior's deviation of how far the smooth coefficient exceeds the trees'
 
 
@@ -42,23 +44,25 @@ def blend_with_trees(
         return smooth
     boosters, gains = [], []
     seen, total = np.zeros((2, len(pool.weight)))
+    design = np.ones((4, len(seen)))
+    design[1], design[2] = smooth.held_out - smooth.of_levels, smooth.of_levels
     for booster, held, score in _grow(samples, pool, tables):
         boosters.append(booster)
         gains.append(_likelihood(pool, held, score) - _likelihood(pool, held, 0 * score))
         seen, total = seen + held, total + held * score
-        scores = np.array([smooth.held_out, total / np.where(seen > 0, seen, 1)])
-        mix, gain = _stack(pool, seen, scores)
+        design[3] = total / np.where(seen > 0, seen, 1)
+        mix, gain = _stack(pool, seen, design)
         if gain + max(lead, lead * len(boosters) / _FOLDS) < 0:
             return smooth
     baseline = np.mean([booster.baseline for booster in boosters]) - pool.prior_log_odds
-    parts = [*((term, mix[1]) for term in smooth.axis.terms), (as_term(boosters), mix[2])]
+    parts = [(term, mix[1 + isinstance(term, LevelTerm)]) for term in smooth.axis.terms]
     axis = Axis(
-        tuple(term.scaled(factor) for term, factor in parts if factor),
-        float(mix @ [1, smooth.axis.intercept, baseline]),
+        tuple(term.scaled(by) for term, by in [*parts, (as_term(boosters), mix[3])] if by),
+        float(mix @ [1, smooth.axis.intercept, 0, baseline]),
     )
     # Each fold's likelihood ratio is an e-value, and so is their mean.
     evidence = max(float(logsumexp(gains)) - log(_FOLDS), smooth.log_evidence)
-    return Finding(axis, mix[0] + mix[1:] @ scores, evidence, smooth.cost)
+    return Finding(axis, mix @ design, evidence, smooth.cost)
 
 
 def _is_discrete(table: Tabulated) -> bool:
@@ -96,20 +100,21 @@ def _likelihood(pool: Pool, weight: Floats, log_ratio: Floats) -> float:
     return pool.evaluate(log_ratio + pool.prior_log_odds, weight)[0]
 
 
-def _stack(pool: Pool, weight: Floats, scores: Floats) -> tuple[Floats, float]:
-    """Return an intercept and both scores' coefficients, and their gain over the first alone.
+def _stack(pool: Pool, weight: Floats, design: Floats) -> tuple[Floats, float]:
+    """Return the coefficients of 1, smooth terms, levels and trees; and their gain from the trees.
 
-    The prior leans to at least half for the trees: one fold's score worse than their mean will.
+    The prior gives the trees as much as the smooth terms: one fold's do worse than their mean will.
     """
-    design = np.vstack([np.ones(len(weight)), scores])
-    strength = np.sqrt(weight.sum() / pool.weight.sum()) / _UNEVEN * scores[0].any()
-    uneven = strength * np.array([0, 1, -1])
+    strength = np.sqrt(weight.sum() / pool.weight.sum()) / _UNEVEN * design[1].any()
+    uneven = strength * np.array([0, 1, 0, -1])
 
     def loss(mix: Floats) -> tuple[float, Floats]:
         likelihood, residual, _ = pool.evaluate(mix @ design + pool.prior_log_odds, weight)
         excess = max(uneven @ mix, 0)
         return excess**2 / 2 - likelihood, excess * uneven - design @ residual
 
-    bounds = [(None, None), (0, 2), (0, 2)]  # above, for samples that separate
-    mix = minimize(loss, [0, 0.5, 0.5], jac=True, bounds=bounds).x
-    return mix, _likelihood(pool, weight, mix @ design) - _likelihood(pool, weight, scores[0])
+    bounds = [(None, None), *[(0, _LARGEST_COEFFICIENT)] * 3]
+    mix = minimize(loss, [0, 0.5, 0.5, 0.5], jac=True, bounds=bounds).x
+    return mix, _likelihood(pool, weight, mix @ design) - _likelihood(
+        pool, weight, design[1] + design[2]
+    )

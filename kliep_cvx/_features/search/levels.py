@@ -64,11 +64,13 @@ def add_levels(pool: Pool, tables: list[Tabulated], smooth: Finding, fit: Regres
         return smooth
     for effects in chosen:
         log_odds = effects.refit(pool, log_odds)
+    held_out = _held_out(pool, chosen, log_odds)
     return Finding(
         replace(smooth.axis, terms=(*smooth.axis.terms, *(effects.term() for effects in chosen))),
-        smooth.held_out + _held_out(pool, chosen, log_odds),
+        smooth.held_out + held_out,
         smooth.log_evidence + merit,
         smooth.cost + cost * len(chosen),
+        held_out,
     )
 
 

@@ -22,6 +22,7 @@ class Finding:
     held_out: Floats  # each row's position on an axis that was fitted without it
     log_evidence: float
     cost: float  # the log of the number of rivals that it was picked from
+    of_levels: Floats | float = 0.0  # the part of ``held_out`` that is effects of levels
 
 
 @dataclass(frozen=True)
