@@ -27,8 +27,9 @@ class Axis:
     n_dimensions = 1
 
     @property
-    def has_bumps(self) -> bool:
-        return any(isinstance(t, SmoothTerm) and isinstance(t.shape, Bumps) for t in self.terms)
+    def n_flexible(self) -> int:
+        """The number of terms that are sums of bumps."""
+        return sum(isinstance(t, SmoothTerm) and isinstance(t.shape, Bumps) for t in self.terms)
 
     @property
     def has_trees(self) -> bool:

@@ -80,7 +80,8 @@ class Shift:
             penalties[:2] += _FLATTERY * max(
                 test.share @ (self._positions[1] - self.held_out_test), 0
             )
-        elif self.map.has_bumps:  # they ripple where the ratio is level, and kernels smooth that
+        elif self.map.n_flexible == len(self.map.terms):
+            # Bumps ripple where the ratio is level, and the middle width smooths that away.
             penalties = penalties[[0, 2, 1]]
         return [*narrow, _WIDE * max(self._spread, 1.0)], penalties
 

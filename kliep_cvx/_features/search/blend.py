@@ -22,7 +22,8 @@ _FOLDS = 4
 _FEWEST_UNITS = 50  # on each side; with fewer, trees only add noise
 # The smooth terms were picked on the rows that score them, which flatters them by a part of
 # their cost. That separates real shifts, where trees help, from simple ones, where they hurt.
-_FLATTERY = 0.7
+_FLATTERY = 0.6
+_PER_FURTHER_TERM = 1.5  # nats; a shift that took many terms is seldom just those terms
 # The nats that trees must gain. Their steps are crude on a continuous column, but not on others.
 _PRICE_IF_CONTINUOUS, _PRICE_IF_DISCRETE = 5.0, 1.0
 _LARGEST_COEFFICIENT = 2.0  # samples that separate would send it to infinity
@@ -39,7 +40,7 @@ def blend_with_trees(
     price = np.mean(
         [_PRICE_IF_DISCRETE if _is_discrete(t) else _PRICE_IF_CONTINUOUS for t in tables]
     )
-    lead = _FLATTERY * smooth.cost - price
+    lead = _FLATTERY * smooth.cost + _PER_FURTHER_TERM * len(smooth.axis.terms[1:]) - price
     if lead <= 0 and not _is_rough(pool, tables, smooth):
         return smooth
     boosters, gains = [], []
@@ -71,7 +72,7 @@ def _is_discrete(table: Tabulated) -> bool:
 
 def _is_rough(pool: Pool, tables: list[Tabulated], smooth: Finding) -> bool:
     """Tell whether the shift needed a flexible term, or has left residuals in narrow ranges."""
-    if smooth.axis.has_bumps:
+    if smooth.axis.n_flexible:
         return True
     _, residual, curvature = pool.evaluate(smooth.held_out + pool.prior_log_odds)
     for table in tables:

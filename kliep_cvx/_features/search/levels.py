@@ -48,7 +48,7 @@ class _Effects:
 
 def add_levels(pool: Pool, tables: list[Tabulated], smooth: Finding, fit: Regression) -> Finding:
     """Add the columns whose levels explain what the smooth terms' fit leaves, best first."""
-    waiting = [_Effects(t, np.zeros(len(t.shares))) for t in tables if _may_be_levels(t)]
+    waiting = [_Effects(t, np.zeros(len(t.shares))) for t in tables if _may_be_levels(t, pool)]
     cost, merit = log(max(len(waiting), 1)) + 2, 0.0
     chosen: list[_Effects] = []
     log_odds, slopes = fit.log_odds, (fit.residual, fit.curvature)
@@ -88,6 +88,6 @@ def _held_out(pool: Pool, chosen: list[_Effects], log_odds: Floats) -> Floats:
     return added - pull / (1 - np.minimum(leverage, MAX_LEVERAGE))
 
 
-def _may_be_levels(table: Tabulated) -> bool:
+def _may_be_levels(table: Tabulated, pool: Pool) -> bool:
     count = len(table.values)
-    return count > 2 and (table.is_text or count <= len(table.position) / _ROWS_PER_CODE)
+    return count > 2 and (table.is_text or count <= pool.counts.sum() / _ROWS_PER_CODE)

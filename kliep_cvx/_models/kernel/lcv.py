@@ -21,7 +21,7 @@ from .settings import Settings
 
 Family = Callable[[Floats, float], Basis]  # from centres and a width
 
-_AXIS_FOLD_CENTERS = 32
+_AXIS_FOLD_CENTERS = 16  # on one axis, they score a width as well as any larger number
 _LARGEST_SCORE = 1e150  # its square is still a finite number
 
 
@@ -81,7 +81,6 @@ def cross_validate(grid: Grid, settings: Settings, progress: Progress) -> Valida
         return Validation(sigma, n_centers, penalty, np.empty((1, 0)))
     rng = settings.seeds.stream("folds")
     splits = folds(grid.train, grid.test, settings.cv, rng, settings.holdout_train)
-    # On one axis, a few dozen centres score a width as well as any larger number would.
     counts = grid.counts
     if grid.pool.evenly and len(counts) == 1:
         counts = [min(counts[0], _AXIS_FOLD_CENTERS)]
