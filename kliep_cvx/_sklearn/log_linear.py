@@ -161,6 +161,9 @@ class LogLinearKLIEP(Weighter):
         design = train_weight, test_weight, train_groups, test_groups
         if X_test is None:
             train, test, groups = _open_alone(X_train, *design)
+        elif all(part is None for part in design):
+            train, test = open_rows(X_train, "X_train"), open_rows(X_test, "X_test")
+            groups = None, None
         else:
             train, test, groups = open_samples(X_train, X_test, *design)
         stated = state(self.base, train, test, margins, design, settings)
@@ -171,7 +174,7 @@ class LogLinearKLIEP(Weighter):
         # A cluster may be gone by the time of a report, and labels of groups need checking now.
         now = any(rows.lazy for rows in streams) or groups != (None, None)
         kept = [Kept(rows) if now else Kept.of(rows) for rows in streams]
-        own = weights if now else detached(weights)
+        own = weights if now or train_weight is None else detached(weights)
         result = PendingResult(program.schema, model, kept, own, groups, settings.seeds)
         if not model.solution.certified:
             warnings.warn(model.solution.advice, ConvergenceWarning, stacklevel=2)

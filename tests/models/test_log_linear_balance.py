@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kliep_cvx import KLIEP, ConvergenceWarning, LogLinearKLIEP, OverlapWarning
-from kliep_cvx._models.log_linear import problem
+from kliep_cvx._models.log_linear import pooling, problem
 from kliep_cvx.solvers import available_solvers, compare, make_log_linear_problem, solve
 from surveys import MARGINS, TEST, TRAIN, figures, survey
 
@@ -109,6 +109,18 @@ def test_collinear_constant_and_empty_columns_change_nothing():
     train = TRAIN.assign(months=12 * TRAIN.age, fixed=0.3, text="a", empty=np.nan, zero=0)
     test = TEST.assign(months=12 * TEST.age, fixed=0.1 + 0.2, text="a", empty=np.nan, zero=0)
     assert weights(train, test) == pytest.approx(weights(X_test=TEST))
+
+
+def test_pooling_the_rows_of_a_table_of_levels_changes_nothing(monkeypatch):
+    rng = np.random.default_rng(0)
+    train, test = (t[["region"]].assign(old=(t.age > 45).astype(str)) for t in (TRAIN, TEST))
+    train, test = (t.mask(rng.random(t.shape) < 0.1) for t in (train, test))
+    own = np.append(0, rng.integers(0, 3, len(train) - 1))
+    train.loc[0, "region"] = "on a row that does not count"
+    model = LogLinearKLIEP(max_weight=2.2, slack=0.01)
+    expected = model.fit(train, test, train_weight=own).weights_
+    monkeypatch.setattr(pooling, "_FEW_ROWS", 0)
+    assert np.allclose(model.fit(train, test, train_weight=own).weights_, expected)
 
 
 def test_a_level_too_rare_for_any_draw_has_its_share():

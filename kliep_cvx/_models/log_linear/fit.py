@@ -15,6 +15,7 @@ from ..interface import Solved, finite_exp, training_weights
 from .features import BalancedFeatures
 from .lcv import Validation, cross_validate
 from .model import LogLinearModel, LogLinearRatio
+from .pooling import pool
 from .problem import Balancing
 from .settings import Settings
 
@@ -35,7 +36,8 @@ def fit_log_linear(
     program: Balancing, validation: Validation, settings: Settings
 ) -> Solved[LogLinearModel]:
     """Solve with the best slack that all the rows can meet."""
-    order = validation.order
+    order, rows, pooled = validation.order, program.rows, pool(program)
+    program = program if pooled is None else pooled.program
     for index in order:
         problem = program.problem(settings.slacks[index])
         try:
@@ -48,6 +50,7 @@ def fit_log_linear(
     intercept = float(solution.log_alpha[0])
     ratio = LogLinearRatio(program.features, solution.x, intercept, program.cap, program.base)
     weights, left = _weigh(program, problem, ratio)
+    weights = weights if pooled is None else pooled.spread(weights, rows)
     slack = program.by_name(settings.slacks[index])
     model = LogLinearModel(ratio, solution, slack, validation.table(), program.before, left)
     return Solved(model, weights, validation.trouble)

@@ -46,6 +46,8 @@ def _of_chunk(
     width: int, sizes: dict[int, int], spread: bool, coded: Floats, share: Floats
 ) -> Moments:
     size = block_rows(width)
+    if len(share) <= size:
+        return _of_block(sizes, spread, coded[:, :width], share)
     blocks = (slice(start, start + size) for start in range(0, len(share), size))
     return reduce(_merge, (_of_block(sizes, spread, coded[b, :width], share[b]) for b in blocks))
 
@@ -56,8 +58,9 @@ def _of_block(sizes: dict[int, int], spread: bool, cells: Floats, share: Floats)
     origin = cells[share.argmax()]
     centered = by_column(cells, origin)
     total = centered.dot(share)
-    observed, missing = np.full(width, share.sum()), np.zeros(width)
-    if math.isnan(total.sum()):
+    missing = np.zeros(width)
+    observed = missing + share.sum()
+    if math.isnan(sum(total.tolist())):
         gaps = np.isnan(cells.T)
         origin = np.nan_to_num(cells[(share * ~gaps).argmax(axis=1), np.arange(width)])
         centered = np.where(gaps, 0, by_column(cells, origin))

@@ -13,7 +13,7 @@ from ..._data.chosen import ChosenSchema, find_column, renamed
 from ..._data.column import Column
 from ..._data.prepare import coded
 from ..._data.schema import Schema
-from ..._data.stream import RowStream
+from ..._data.stream import RowStream, Step
 from ..._types import Floats
 from ..interface import Ratio
 from .columns import choose_columns, input_names, learn_schema
@@ -93,7 +93,7 @@ class Balancing:
             log_base = rows.then(self.base.log_weights, self.base.ratio.n_dimensions).cached()
         if rows.lazy or rows.n_rows * len(self.features) > _MAX_DENSE_CELLS:
             return {"differences": StreamedFeatures(rows, self.features, log_base)}
-        matrix, weight = _evaluated(rows.then(self.features.differences, 1)).parts[0]
+        matrix, weight = _evaluated(rows, self.features.differences).parts[0]
         base = None if log_base is None else log_base.parts[0][0]
         return {"differences": matrix, "train_weight": weight, "log_base": base}
 
@@ -138,10 +138,10 @@ def balancing(
     return Balancing(schema, rows, features, before, start, settings.max_weight)
 
 
-def _evaluated(rows: RowStream) -> RowStream:
+def _evaluated(rows: RowStream, *further: Step) -> RowStream:
     """Take a small sample in memory through its steps in one piece, with no copy."""
     table, weight = rows.parts[0]
-    for step in rows.steps:
+    for step in (*rows.steps, *further):
         table = step(table)
     part = [(table, weight)]
     return RowStream(rows.role, rows.source, part, rows.lengths, rows.n_columns, rows.total_weight)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
@@ -16,6 +17,7 @@ StepSolver = Callable[[Floats, float, Floats, Floats, Slack], Floats]
 _FIRST_RADIUS = 300.0  # far beyond a usual step, so that damping costs easy problems nothing
 _MAX_RADIUS = 1e7  # longer coefficients would leave the log weights too few digits
 _MIN_DAMPING = 1e-12  # above the rounding in the Hessian of collinear features
+_MAX_DAMPING = 1e300  # only a Hessian that overflowed fails beyond it
 _SUFFICIENT = 1e-4  # Armijo's usual share of the promised gain
 _ROUNDING = 1e-14  # in the objective, relative to the size of its terms
 _NEARBY = 0.01  # after so short a step, the last Hessian is as good as a new one
@@ -80,12 +82,15 @@ def split_by_sign(
 
 def _factor(hessian: Floats, damping: float) -> Floats:
     while True:
-        padded = hessian.copy()
-        padded.ravel()[:: len(padded) + 1] += damping
-        factor, failed = dpotrf(padded.T, overwrite_a=True)
-        if not failed or damping == math.inf:
+        factor, failed = dpotrf(hessian + damping * _identity(len(hessian)))
+        if not (failed and damping < _MAX_DAMPING):
             return factor
         damping *= 100
+
+
+@lru_cache(maxsize=1)
+def _identity(size: int) -> np.ndarray:
+    return np.eye(size, dtype=bool)
 
 
 def _steepest(at: Evaluation, slack: Slack) -> float:

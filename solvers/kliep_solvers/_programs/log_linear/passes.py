@@ -67,7 +67,8 @@ def evaluate(
     if cap is None:
         sums = rows.reduce(partial(_free_sums, x, curvature), _merge)
         intercept = -sums.log_unit - math.log(sums.mass)
-        means, hessian = sums.first / sums.mass, _spread(sums, 1 / sums.mass)
+        means = sums.first / sums.mass
+        hessian = None if sums.second is None else sums.second / sums.mass - means[:, None] * means
         return Evaluation(x, intercept, intercept, means, hessian, sums.top)
     intercept = capped_intercept(rows, x, cap)
     limit = math.log(cap) - intercept
