@@ -84,9 +84,8 @@ def a_million_flights(rng):
     model = KLIEP().fit(train, test)
     seconds = time.perf_counter() - began
     peak = peak_megabytes(lambda: KLIEP().fit(train, test))
-    print(
-        f"A million flights a side: {seconds:.1f} s, {peak:.0f} MB beyond the inputs, gap {model.solution_.gap:.0e}."
-    )
+    print(f"A million flights a side: {seconds:.1f} s, {peak:.0f} MB beyond the inputs.")
+    print(f"Gap: {model.solution_.gap:.0e}. The axis:")
     print(model.cv_results_["axis"][0])
 
 

@@ -59,9 +59,12 @@ class _Runs:
 
 def learn_anchors(cells: Floats, may_be_single: bool) -> Anchors | None:
     """Find the anchors among both samples' finite cells. Dates are never single precision."""
+    cells = np.sort(cells)
+    with np.errstate(over="ignore"):
+        spans = cells[_MIN_ROWS - 1 :] - cells[: 1 - _MIN_ROWS]
+    if not (spans <= _MIN_ROWS * (_SINGLE * np.abs(cells[1:-1]) + _DOUBLE)).any():
+        return None  # no value is common, as in most columns of measurements
     values, counts = np.unique(cells, return_counts=True)
-    if len(cells) < _MIN_ROWS:
-        return None
     size = np.abs(values)
     error = np.minimum(_DOUBLE * size, _LARGEST_ERROR)
     if (size == 0).any():  # 0.1 + 0.2 - 0.3 is off by the rounding of its terms

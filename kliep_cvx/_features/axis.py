@@ -46,7 +46,7 @@ class Axis:
         """Return how far each column moves some shuffled rows: for a line, slope times spread."""
         change = np.zeros(coded.shape[::-1])
         for term in self.terms:
-            change[term.columns] += term.changes(coded, np.roll(coded, 1, axis=0))
+            change[term.columns] += term.changes(coded, np.arange(len(coded)) - 1)
         return np.sqrt(np.mean(change**2, axis=1) / 2)
 
     def describe(self, names: tuple[str, ...]) -> str:

@@ -42,12 +42,14 @@ class Shift:
     @cached_property
     def influence(self) -> Floats:
         """How far each column moves the axis, in nats."""
-        draws, rng = (
-            (self.samples.train.draw, self.samples.test.draw),
-            self.samples.seeds.stream("influence"),
+        steps = (np.arange(_INFLUENCE_ROWS) + 0.5) / _INFLUENCE_ROWS  # a draw's order is random
+        rows = [
+            draw.rows[np.searchsorted(np.cumsum(draw.share), steps[side::2])]
+            for side, draw in enumerate((self.samples.train.draw, self.samples.test.draw))
+        ]
+        return self.map.influence(
+            np.vstack(rows)[self.samples.seeds.stream("influence").permutation(_INFLUENCE_ROWS)]
         )
-        rows = [d.rows[rng.choice(len(d.rows), _INFLUENCE_ROWS // 2, p=d.share)] for d in draws]
-        return self.map.influence(rng.permutation(np.vstack(rows)))
 
     @property
     def scale(self) -> Floats:
@@ -83,7 +85,7 @@ class Shift:
         elif self.map.n_flexible == len(self.map.terms):
             # Bumps ripple where the ratio is level, and the middle width smooths that away.
             penalties = penalties[[0, 2, 1]]
-        return [*narrow, _WIDE * max(self._spread, 1.0)], penalties
+        return [*narrow, _WIDE * float(np.maximum(self._spread, 1))], penalties
 
     def tilt_until(self, cap: float | None) -> float:
         """Follow the axis as far as rows vouch for it, and until the weights reach any cap."""

@@ -78,9 +78,10 @@ class SmoothTerm:
     def value(self, coded: Floats) -> Floats:
         return self.coefficients @ self.shape.features(self._forms(coded))
 
-    def changes(self, coded: Floats, other: Floats) -> Floats:
-        """Return, for each of ``columns``, the change in value if it were as in other rows."""
-        forms, borrowed = self._forms(coded), self._forms(other)
+    def changes(self, coded: Floats, other: Indices) -> Floats:
+        """Return, for each of ``columns``, the change in value if it were as in the ``other`` rows."""
+        forms = self._forms(coded)
+        borrowed = forms[:, other]
         owner = np.array([variable.column for variable in self.variables])[:, None]
         if isinstance(self.shape, Polynomial) and self.shape.is_additive:
             moved = self.shape.features(borrowed) - self.shape.features(forms)
@@ -113,8 +114,9 @@ class LevelTerm:
     def value(self, coded: Floats) -> Floats:
         return self.effects.of(coded[:, self.effects.column])
 
-    def changes(self, coded: Floats, other: Floats) -> Floats:
-        return (self.value(other) - self.value(coded))[None]
+    def changes(self, coded: Floats, other: Indices) -> Floats:
+        value = self.value(coded)
+        return (value[other] - value)[None]
 
     def scaled(self, factor: float) -> "LevelTerm":
         return LevelTerm(replace(self.effects, scores=factor * self.effects.scores))

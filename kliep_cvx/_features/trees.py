@@ -50,14 +50,14 @@ class TreeTerm:
     def value(self, coded: Floats) -> Floats:
         return self._sum(self._bins(coded))
 
-    def changes(self, coded: Floats, other: Floats) -> Floats:
-        """Return, for each of ``columns``, the change in value if it were as in other rows."""
-        own, borrowed = (self._masks_by_column(self._bins(rows)) for rows in (coded, other))
+    def changes(self, coded: Floats, other: Indices) -> Floats:
+        """Return, for each of ``columns``, the change in value if it were as in the ``other`` rows."""
+        own = self._masks_by_column(self._bins(coded))
         after = np.full_like(own, 2**LEAVES - 1)
         after[:-1] = np.bitwise_and.accumulate(own[:0:-1])[::-1]
         before, changed = after[-1].copy(), np.empty(own.shape[:2])
         for index in range(len(own)):
-            changed[index] = self._leaf_sum(before & borrowed[index] & after[index])
+            changed[index] = self._leaf_sum(before & own[index, other] & after[index])
             before &= own[index]
         return changed - self._leaf_sum(before)
 

@@ -94,7 +94,7 @@ def test_trees_as_arrays_predict_what_scikit_learn_does(grown):
 @given(order=st.permutations(range(30)))
 def test_a_columns_change_in_the_trees_is_that_of_swapping_it(grown, order):
     term, rows = grown[0], grown[3][:30]
-    for column, change in zip(term.columns, term.changes(rows, rows[order]), strict=True):
+    for column, change in zip(term.columns, term.changes(rows, order), strict=True):
         swapped = rows.copy()
         swapped[:, column] = rows[order, column]
         assert change == pytest.approx(term.value(swapped) - term.value(rows))

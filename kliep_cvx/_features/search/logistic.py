@@ -74,19 +74,19 @@ def fit_logistic(
     """
     coefficients, log_odds = start, start @ design
     likelihood, residual, curvature = pool.evaluate(log_odds)
+    precision, root = np.empty(0), np.empty((0, 0))
     for step in range(_MAX_STEPS + 1):
         scaled = design * np.sqrt(curvature)
         information = scaled @ scaled.T
-        precision, root = _posterior(information, variances[term])
         if step and len(term):
             determined = 1 - precision[1:] * np.einsum("kj,kj->k", root[1:], root[1:])
             size = np.bincount(term, coefficients[1:] ** 2)
             tuned = size / np.maximum(np.bincount(term, determined), size / VARIANCES[-1] + 1e-300)
             variances = np.maximum(tuned, VARIANCES[0])
-            precision, root = _posterior(information, variances[term])
+        precision, root = _posterior(information, variances[term])
         value = likelihood - precision @ coefficients**2 / 2
         slope = (design @ residual - precision * coefficients) @ root
-        if (step and slope @ slope / 2 < _SETTLED) or step == _MAX_STEPS:
+        if ((step or not len(term)) and slope @ slope / 2 < _SETTLED) or step == _MAX_STEPS:
             break
         for length in 0.5 ** np.arange(30):
             moved = coefficients + length * (root @ slope)
