@@ -31,7 +31,9 @@ def open_samples(
 
 def warn_if_reordered(values: Any, name: str, table: Any, role: str, stacklevel: int = 4) -> None:
     """Warn if pandas would match ``values`` to the table's rows otherwise than by position."""
-    if not (_has_index(values) and _has_index(table)) or values.index.equals(table.index):
+    if values is None or not (_has_index(values) and _has_index(table)):
+        return
+    if values.index.equals(table.index):
         return
     if values.index.nlevels == table.index.nlevels and values.index.isin(table.index).all():
         names = ", ".join(repr(name) for name in table.index.names if name is not None)

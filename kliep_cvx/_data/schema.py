@@ -115,8 +115,8 @@ class Schema:
             if column.infinities is None:
                 raise ValueError(
                     f"Column {column.name!r} of {role} holds an infinity, for which this model has "
-                    'no place. Replace it with a number or NaN, or fit with sigma="auto", which '
-                    "takes it for the most extreme value."
+                    'no place. Replace it with a number or NaN, or use KLIEP with sigma="auto", '
+                    "which takes it for the most extreme value."
                 )
             coded[rows, index] = np.clip(coded[rows, index], *column.infinities)
         return coded

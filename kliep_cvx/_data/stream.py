@@ -107,6 +107,8 @@ class RowStream:
 
 def like_source(source: Any, name: str, values: Any) -> Any:
     """Give pandas users a Series with their index, and everyone else the array."""
+    if isinstance(source, np.ndarray):  # spares a small fit two slow checks
+        return values
     if nw.dependencies.is_pandas_dataframe(source) or nw.dependencies.is_pandas_series(source):
         return sys.modules["pandas"].Series(values, index=source.index, name=name)
     return values

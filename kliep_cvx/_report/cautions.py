@@ -53,6 +53,16 @@ def shift_cautions(
         )
     if worse.any():
         yield f"The weights made the balance worse in {_worst(columns, worse)}."
+    yield from weight_cautions(samples, weights)
+    if looks_clustered(samples, before.max()):
+        yield (
+            "The rows look clustered, and chance differences between clusters can pass for a "
+            "shift. If rows share a customer, a site or a day, pass train_groups and test_groups."
+        )
+
+
+def weight_cautions(samples: Samples, weights: WeightFigures) -> Iterator[str]:
+    """Check what the weights show on their own."""
     if weights.negligible_share > 0.5:
         yield (
             f"{weights.negligible_share:.0%} of the training rows have a weight below "
@@ -62,11 +72,6 @@ def shift_cautions(
         yield (
             f"The effective sample is tiny: about {size:.0f} independent training rows. Whatever "
             "is computed with the weights will be noisy."
-        )
-    if looks_clustered(samples, before.max()):
-        yield (
-            "The rows look clustered, and chance differences between clusters can pass for a "
-            "shift. If rows share a customer, a site or a day, pass train_groups and test_groups."
         )
 
 

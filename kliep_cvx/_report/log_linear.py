@@ -15,16 +15,14 @@ from .._models.log_linear.margins import MISSING
 from .._models.log_linear.model import LogLinearModel
 from . import wording
 from .balance import column_balance
+from .cautions import weight_cautions
 from .margins import Margin, MarginsReport
 from .result import MOST_LEVELS, ColumnBalance, Histogram, Report
 from .tally import tallies
-from .verdict import diagnose
-from .weights import NEGLIGIBLE, WEIGHT_EDGES, WeightFigures, weight_figures, weighted_draw
+from .verdict import diagnose, piled_up
+from .weights import NEGLIGIBLE, WEIGHT_EDGES, weight_figures, weighted_draw
 
-# As in any report, both must hold before the weights count as piled up.
-POOR_KEPT_SHARE, _POOR_EFFECTIVE_ROWS = 0.05, 20
-_TINY_SAMPLE = 30  # rows; a mean of fewer is not even near normal
-
+_REMEDY = "The targets lie at the edge of the training rows: allow some slack"
 _UNKNOWN = (
     "Without test rows, nothing shows whether the population also differs in other columns, in "
     "spread or in how the columns go together."
@@ -59,14 +57,13 @@ def against_rows(
     samples: Samples, weights: RowStream, model: LogLinearModel, margins: list[Margin]
 ) -> Report:
     """Give the usual report, in the words that suit this model."""
-    report = diagnose(samples, find_shift(samples, quick=True), weights, model.solution)
-    figures = weight_figures(samples.train, weights)
+    report = diagnose(samples, find_shift(samples, quick=True), weights, model.solution, _REMEDY)
     cautions, advice = [*_level_cautions(margins), *report.cautions], report.advice
     if report.verdict == "no shift":
-        advice = _NO_SHIFT
-        cautions += [_too_few(figures, margins)] * _piled_up(samples, figures)
-    elif "wider kernel" in advice:
-        advice = _too_few(figures, margins)
+        advice, figures = _NO_SHIFT, weight_figures(samples.train, weights)
+        cautions += [wording.too_few(figures, _REMEDY, _furthest(margins))] * piled_up(
+            samples, figures
+        )
     columns = report.columns
     if np.any([*model.slack.values()] if isinstance(model.slack, dict) else model.slack):
         columns = tuple(_in_units_of_slack(column, margins) for column in columns)
@@ -82,13 +79,13 @@ def against_targets(
 ) -> MarginsReport:
     """Report on ``weights``. Both of ``samples`` are the balanced training columns, or a draw."""
     figures = weight_figures(replace(samples.train, rows=weights), weights)
-    solution, poor = model.solution, _piled_up(samples, figures)
+    solution, poor = model.solution, piled_up(samples, figures)
     met = "meet the targets" if solution.certified else "do NOT quite meet the targets"
     within = " within the slack" * bool(solution.certified and np.abs(model.left).max() > 1e-5)
-    usable = f"The weights {met}{within}. {_worth(figures)} {_UNKNOWN}"
+    usable = f"The weights {met}{within}. {wording.worth(figures)} {_UNKNOWN}"
     return MarginsReport(
         verdict="poor overlap" if poor else "usable",
-        advice=_too_few(figures, margins) if poor else usable,
+        advice=wording.too_few(figures, _REMEDY, _furthest(margins)) if poor else usable,
         n_train=weights.n_rows,
         n_test=0,
         effective_sample_size=figures.effective_size,
@@ -104,7 +101,7 @@ def against_targets(
         unmatched_columns=_furthest(margins) if poor else (),
         columns=tuple(_balances(samples, their_weights, margins)),
         _weights=Histogram(WEIGHT_EDGES, (), figures.histogram[None]),
-        cautions=(*_level_cautions(margins), *_weight_cautions(samples, figures, poor)),
+        cautions=(*_level_cautions(margins), *weight_cautions(samples, figures)),
         design=tuple(note for note in wording.design(samples) if " test rows" not in note),
         margins=tuple(margins),
     )
@@ -151,31 +148,10 @@ def _in_units_of_slack(column: ColumnBalance, margins: list[Margin]) -> ColumnBa
     return replace(column, smd_before=before, smd_after=max((m.smd_after for m in own), key=abs))
 
 
-def _piled_up(samples: Samples, figures: WeightFigures) -> bool:
-    return bool(
-        figures.kept_share < min(POOR_KEPT_SHARE, _POOR_EFFECTIVE_ROWS / samples.train.size)
-    )
-
-
 def _furthest(margins: list[Margin]) -> tuple[str, ...]:
     ranked = sorted(margins, key=lambda margin: -abs(margin.smd_before))
     far = (m.column for m in ranked if abs(m.smd_before) >= abs(ranked[0].smd_before) / 2)
     return tuple(dict.fromkeys(far))
-
-
-def _worth(figures: WeightFigures) -> str:
-    return (
-        f"The weighted rows are worth about {figures.effective_size:,.0f} unweighted ones "
-        f"({figures.effective_share:.0%})."
-    )
-
-
-def _too_few(figures: WeightFigures, margins: list[Margin]) -> str:
-    return (
-        f"{_worth(figures)} That is too few to rely on: the targets lie at the edge of the "
-        f"training rows. Allow some slack, or leave out what differs most: "
-        f"{wording.listed(_furthest(margins))}."
-    )
 
 
 def _level_cautions(margins: list[Margin]) -> Iterator[str]:
@@ -186,16 +162,3 @@ def _level_cautions(margins: list[Margin]) -> Iterator[str]:
         m.label for m in levels if not m.target and m.weighted < NEGLIGIBLE * m.training
     ]:
         yield f"The target share of {wording.listed(dropped)} is 0, which drops those rows."
-
-
-def _weight_cautions(samples: Samples, figures: WeightFigures, poor: bool) -> Iterator[str]:
-    if figures.negligible_share > 0.5:
-        yield (
-            f"{figures.negligible_share:.0%} of the training rows have a weight below "
-            f"{NEGLIGIBLE}, so they are in effect dropped."
-        )
-    if not poor and (size := figures.kept_share * samples.train.size) < _TINY_SAMPLE:
-        yield (
-            f"The effective sample is tiny: about {size:.0f} independent training rows. Whatever "
-            "is computed with the weights will be noisy."
-        )

@@ -1,19 +1,16 @@
 """The report when there are targets but no test rows: what can be known, and no more."""
 
 import math
-import textwrap
 from dataclasses import asdict, dataclass
-from html import escape
 from typing import Any
 
 import numpy as np
 
-from .render import shorten
+from .render import Layout, shorten
 from .result import Report
 
 _HEADER = "margin", "training", "weighted", "target", "SMD before", "after"
 _SHOWN = 40
-_LINE = 88
 
 
 @dataclass(frozen=True)
@@ -42,36 +39,6 @@ class MarginsReport(Report):
 
     margins: tuple[Margin, ...] = ()
 
-    def __repr__(self) -> str:
-        table = [_HEADER, *self._rows()]
-        first, *widths = (max(map(len, cells)) for cells in zip(*table, strict=True))
-        return "\n".join(
-            [
-                f"Verdict: {self.verdict}",
-                *(textwrap.fill(text, _LINE) for text in (self.advice, *self._remarks())),
-                "",
-                *(f"{label:<24}{value}" for label, value in self._figures()),
-                "",
-                *(
-                    "  ".join([n.ljust(first), *map(str.rjust, cells, widths)])
-                    for n, *cells in table
-                ),
-                *self._left_out(),
-            ]
-        )
-
-    def _repr_html_(self) -> str:
-        def row(cells: tuple[str, ...], tag: str = "td") -> str:
-            return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-        return (
-            f"<div><p><strong>Verdict: {escape(self.verdict)}.</strong> {escape(self.advice)}</p>"
-            f"{''.join(f'<p>{escape(remark)}</p>' for remark in self._remarks())}"
-            f"<table>{''.join(map(row, self._figures()))}</table>"
-            f"<table>{row(_HEADER, 'th')}{''.join(map(row, self._rows()))}</table>"
-            f"<p>{''.join(self._left_out())}</p></div>"
-        )
-
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes as plain values that are valid JSON."""
         return super().to_dict() | {"margins": list(map(asdict, self.margins))}
@@ -81,8 +48,8 @@ class MarginsReport(Report):
         sizes = [-max(abs(m.smd_before), abs(m.smd_after)) for m in self.margins]
         return [self.margins[index] for index in sorted(np.argsort(sizes, kind="stable")[:count])]
 
-    def _remarks(self) -> list[str]:
-        return [f"Caution: {text}" for text in self.cautions] + [f"Note: {t}" for t in self.design]
+    def _layout(self) -> Layout:
+        return Layout(self._figures(), [_HEADER, *self._rows()], len(self.margins) - _SHOWN)
 
     def _figures(self) -> list[tuple[str, str]]:
         size, largest = self.effective_sample_size, self.largest_weight
@@ -104,10 +71,6 @@ class MarginsReport(Report):
             )
             for m in self.worst(_SHOWN)
         ]
-
-    def _left_out(self) -> list[str]:
-        count = len(self.margins) - _SHOWN
-        return [f"and {count} more that differ less; to_dict() has them all"] if count > 0 else []
 
 
 def _figure(value: float, margin: Margin, is_date: bool) -> str:

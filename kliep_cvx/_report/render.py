@@ -3,7 +3,7 @@
 import math
 import textwrap
 from html import escape
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from .result import Report
@@ -23,35 +23,50 @@ _LINE = 88
 _SMALLEST_P = 1e-6  # below it, the p-value is only a bound
 
 
-def as_text(report: "Report") -> str:
+class Layout(NamedTuple):
+    """What stands below a report's verdict, advice and remarks."""
+
+    figures: list[tuple[str, str]]
+    table: list[tuple[str, ...]]  # with its header
+    n_left_out: int  # rows of the table
+
+
+def layout_of(report: "Report") -> Layout:
     table = [_HEADER, *_column_rows(report)]
+    return Layout(_figures(report), table, len(report.columns) - _SHOWN_COLUMNS)
+
+
+def as_text(report: "Report") -> str:
+    figures, table, count = report._layout()
     first, *widths = (max(map(len, cells)) for cells in zip(*table, strict=True))
     return "\n".join(
         [
             f"Verdict: {report.verdict}",
             *(textwrap.fill(text, _LINE) for text in (report.advice, *_remarks(report))),
             "",
-            *(f"{label:<24}{value}" for label, value in _figures(report)),
+            *(f"{label:<24}{value}" for label, value in figures),
             "",
             *(
                 "  ".join([name.ljust(first), *map(str.rjust, cells, widths)])
                 for name, *cells in table
             ),
-            *_left_out(report),
+            *_left_out(count),
         ]
     )
 
 
 def as_html(report: "Report") -> str:
+    figures, (header, *rows), count = report._layout()
+
     def row(cells: tuple[str, ...], tag: str = "td") -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
     return (
         f"<div><p><strong>Verdict: {escape(report.verdict)}.</strong> {escape(report.advice)}</p>"
         f"{''.join(f'<p>{escape(remark)}</p>' for remark in _remarks(report))}"
-        f"<table>{''.join(map(row, _figures(report)))}</table>"
-        f"<table>{row(_HEADER, 'th')}{''.join(map(row, _column_rows(report)))}</table>"
-        f"<p>{''.join(_left_out(report))}</p></div>"
+        f"<table>{''.join(map(row, figures))}</table>"
+        f"<table>{row(header, 'th')}{''.join(map(row, rows))}</table>"
+        f"<p>{''.join(_left_out(count))}</p></div>"
     )
 
 
@@ -116,6 +131,5 @@ def _known(value: float) -> float:
     return 0 if math.isnan(value) else value
 
 
-def _left_out(report: "Report") -> list[str]:
-    count = len(report.columns) - _SHOWN_COLUMNS
+def _left_out(count: int) -> list[str]:
     return [f"and {count} more that differ less; to_dict() has them all"] if count > 0 else []

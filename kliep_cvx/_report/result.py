@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._types import Floats
-from .render import as_html, as_text
+from .render import Layout, as_html, as_text, layout_of
 
 MOST_LEVELS = 12  # of a text column, that are kept and drawn
 
@@ -42,7 +42,8 @@ class ColumnBalance:
         The column's name, and "number", "date" or "text".
     smd_before, smd_after : float
         Test mean minus training mean, in pooled standard deviations from before. It is that of
-        the values, of being missing, or of one level of text: whichever is largest.
+        the values, of being missing, or of one level of text: whichever is largest. With slack
+        or margins, a balanced column is measured in training deviations.
     ks_before, ks_after : float
         The Kolmogorov-Smirnov distance, with missing values ranked last. For text, the share of
         rows that would have to change level.
@@ -89,7 +90,8 @@ class Report:
     design : tuple of str
         How rows were counted, if not as independent draws: as groups, copies or counts.
     n_train, n_test : int
-        The numbers of rows.
+        The numbers of rows. After a fit to margins, ``n_test`` is 0, the figures that need test
+        rows are NaN, and a further attribute, ``margins``, lists the targets.
     effective_sample_size, effective_share : float
         Kish's (sum w)**2 / sum w**2 of ``w = train_weight * weights_``, and its share of the rows.
         A table of counts has the figures of the rows that it stands for.
@@ -139,6 +141,9 @@ class Report:
 
     def _repr_html_(self) -> str:
         return as_html(self)
+
+    def _layout(self) -> Layout:
+        return layout_of(self)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes as plain values that are valid JSON.

@@ -17,15 +17,21 @@ from .noise import column_sizes
 from .overlap import joint_causes, measure_overlap, reach
 from .result import ColumnBalance, Histogram, Report
 from .tally import tallies
-from .weights import WEIGHT_EDGES, weight_figures, weighted_draw
+from .weights import WEIGHT_EDGES, WeightFigures, weight_figures, weighted_draw
 
 # Both must hold: a small sample is not the weights' fault, and 5% of a large one is plenty.
-_POOR_KEPT_SHARE = 0.05
+POOR_KEPT_SHARE = 0.05
 _POOR_EFFECTIVE_ROWS = 20
 _LARGE_UNMATCHED = 0.25
 
 
-def diagnose(samples: Samples, shift: Shift, weights: RowStream, solution: Certificate) -> Report:
+def diagnose(
+    samples: Samples,
+    shift: Shift,
+    weights: RowStream,
+    solution: Certificate,
+    remedy: str = wording.WIDER_KERNEL,
+) -> Report:
     """Judge the training weights. A model with a kernel width adds that to the result."""
     train, test = samples.train, samples.test
     p = shift.p_value
@@ -43,10 +49,9 @@ def diagnose(samples: Samples, shift: Shift, weights: RowStream, solution: Certi
     else:
         verdict, advice = "usable", wording.usable(figures)
         cautions = shift_cautions(samples, shift, columns, sizes, figures, weighted)
-        limit = min(_POOR_KEPT_SHARE, _POOR_EFFECTIVE_ROWS / train.size)
-        if overlap.is_poor or figures.kept_share < limit:
+        if overlap.is_poor or piled_up(samples, figures):
             causes = causes or joint_causes(columns)
-            verdict, advice = "poor overlap", wording.poor(overlap, causes, figures)
+            verdict, advice = "poor overlap", wording.poor(overlap, causes, figures, remedy)
     return Report(
         verdict=verdict,
         advice=advice,
@@ -68,6 +73,13 @@ def diagnose(samples: Samples, shift: Shift, weights: RowStream, solution: Certi
         p_value=p,
         cautions=tuple(cautions),
         design=tuple(wording.design(samples)),
+    )
+
+
+def piled_up(samples: Samples, figures: WeightFigures) -> bool:
+    """Tell whether too few rows carry the weight."""
+    return bool(
+        figures.kept_share < min(POOR_KEPT_SHARE, _POOR_EFFECTIVE_ROWS / samples.train.size)
     )
 
 

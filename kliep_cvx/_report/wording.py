@@ -12,6 +12,7 @@ _NAMED = 5
 _EQUAL = 1.001  # no weight above this, and the weights change nothing
 
 NO_SHIFT = "The samples could not be told apart. Train without weights: they add only noise."
+WIDER_KERNEL = "Set max_weight, use a wider kernel or sigma='auto'"
 _ASSUMPTION = (
     "Weighting assumes that the outcome depends on the columns in the same way in both "
     "populations, which cannot be checked without labelled test rows."
@@ -26,16 +27,13 @@ def usable(weights: WeightFigures) -> str:
         )
     return (
         "The samples differ, and the training rows cover most of the test rows. "
-        f"{_worth(weights)} {_ASSUMPTION}"
+        f"{worth(weights)} {_ASSUMPTION}"
     )
 
 
-def poor(overlap: Overlap, causes: Sequence[str], weights: WeightFigures) -> str:
+def poor(overlap: Overlap, causes: Sequence[str], weights: WeightFigures, remedy: str) -> str:
     if not overlap.is_poor:
-        return (
-            f"{_worth(weights)} That is too few to train on. Set max_weight, use a wider kernel "
-            f"or sigma='auto', or leave out what differs most: {listed(causes)}."
-        )
+        return too_few(weights, remedy, causes)
     return (
         f"{overlap.unmatched:.0%} of the test rows resemble no training row, because of "
         f"{listed(causes)}. Do not rely on the weights: leave such columns out if they are ids, "
@@ -43,24 +41,31 @@ def poor(overlap: Overlap, causes: Sequence[str], weights: WeightFigures) -> str
     )
 
 
+def too_few(weights: WeightFigures, remedy: str, causes: Sequence[str]) -> str:
+    return (
+        f"{worth(weights)} That is too few to train on. {remedy}, or leave out what differs most: "
+        f"{listed(causes)}."
+    )
+
+
 def design(samples: Samples) -> Iterator[str]:
     """Say so for each sample whose rows were not counted as independent draws."""
     for name, sample in [("training", samples.train), ("test", samples.test)]:
         draw, rows = sample.draw, f"{sample.rows.n_rows:,} {name} rows"
-        worth = f"are worth about {sample.size:,.0f} independent ones."
+        size = f"are worth about {sample.size:,.0f} independent ones."
         if draw.reading == "counts":
             yield (
                 f"The {rows} were read as a table of counts, of {sample.rows.total_weight:,.0f} "
                 "observations. If the weights are survey weights, divide them by their mean."
             )
         if draw.reading == "copies":
-            yield f"Exact copies of a row count as one draw, so the {rows} {worth}"
+            yield f"Exact copies of a row count as one draw, so the {rows} {size}"
         if draw.group is not None:
             groups = "at least " * (sample.drawn_share < 1) + f"{draw.n_units:,} groups"
             other = samples.train.draw.group if name == "test" else None
             if other is not None and (shared := len(np.intersect1d(draw.group, other))):
                 groups += f", {shared:,} of them shared with the training rows,"
-            yield f"The {rows} come in {groups} and {worth}"
+            yield f"The {rows} come in {groups} and {size}"
 
 
 def listed(names: Sequence[str]) -> str:
@@ -68,7 +73,7 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:_NAMED])) + more
 
 
-def _worth(weights: WeightFigures) -> str:
+def worth(weights: WeightFigures) -> str:
     return (
         f"The weighted rows are worth about {weights.effective_size:,.0f} unweighted ones "
         f"({weights.effective_share:.0%})."

@@ -25,7 +25,7 @@ from .._models.interface import weights_of
 from .._models.log_linear.fit import fit_log_linear, validate
 from .._models.log_linear.problem import Balancing, balancing
 from .._models.log_linear.settings import Settings, check_settings
-from .._report.log_linear import POOR_KEPT_SHARE
+from .._report.verdict import POOR_KEPT_SHARE
 from .._saving.model import write_model
 from .._saving.records.saved import Saved
 from .._warnings import ConvergenceWarning, OverlapWarning
@@ -161,9 +161,6 @@ class LogLinearKLIEP(Weighter):
         design = train_weight, test_weight, train_groups, test_groups
         if X_test is None:
             train, test, groups = _open_alone(X_train, *design)
-        elif all(part is None for part in design):
-            train, test = open_rows(X_train, "X_train"), open_rows(X_test, "X_test")
-            groups = None, None
         else:
             train, test, groups = open_samples(X_train, X_test, *design)
         stated = state(self.base, train, test, margins, design, settings)
