@@ -17,7 +17,7 @@ _STEPS_PER_DEVIATION = 16  # held-out positions are rounded to these, so that fo
 _NARROW = (0.45, 1.0)  # times the root of the axis's deviation
 _WIDE = 20  # deviations; kernels that wide bend the ratio by under 1%
 _PENALTY = 5.0  # nats that a narrow width must gain; less, and chance changes the choice
-_FLATTERY = 0.2  # of the axis's overfit: narrow kernels would fit that too, unseen by the folds
+_OVERFIT_PENALTY = 0.2  # narrow kernels would follow the trees' overfit, unseen by the folds
 # A training outlier gets no more weight than the next rows, or than nearly all test rows, would.
 _LONE_ROWS, _TEST_TAIL = 2.5, 0.01
 _CAP_OVERSHOOT = 0.03  # of the cap's headroom: the draw's error, so that the cap does bind
@@ -47,9 +47,8 @@ class Shift:
             draw.rows[np.searchsorted(np.cumsum(draw.share), steps[side::2])]
             for side, draw in enumerate((self.samples.train.draw, self.samples.test.draw))
         ]
-        return self.map.influence(
-            np.vstack(rows)[self.samples.seeds.stream("influence").permutation(_INFLUENCE_ROWS)]
-        )
+        order = self.samples.seeds.stream("influence").permutation(_INFLUENCE_ROWS)
+        return self.map.influence(np.vstack(rows)[order])
 
     @property
     def scale(self) -> Floats:
@@ -79,9 +78,8 @@ class Shift:
         train, test = self.samples.train.draw, self.samples.test.draw
         penalties = np.array([1.0, 1.0, 0.0]) * _PENALTY / (train.size + test.size)
         if self.map.has_trees:
-            penalties[:2] += _FLATTERY * max(
-                test.share @ (self._positions[1] - self.held_out_test), 0
-            )
+            overfit = test.share @ (self._positions[1] - self.held_out_test)
+            penalties[:2] += _OVERFIT_PENALTY * max(overfit, 0)
         elif self.map.n_flexible == len(self.map.terms):
             # Bumps ripple where the ratio is level, and the middle width smooths that away.
             penalties = penalties[[0, 2, 1]]

@@ -79,7 +79,7 @@ class SmoothTerm:
         return self.coefficients @ self.shape.features(self._forms(coded))
 
     def changes(self, coded: Floats, other: Indices) -> Floats:
-        """Return, for each of ``columns``, the change in value if it were as in the ``other`` rows."""
+        """Return the change in value if each of ``columns`` were as in the ``other`` rows."""
         forms = self._forms(coded)
         borrowed = forms[:, other]
         owner = np.array([variable.column for variable in self.variables])[:, None]

@@ -51,7 +51,7 @@ class TreeTerm:
         return self._sum(self._bins(coded))
 
     def changes(self, coded: Floats, other: Indices) -> Floats:
-        """Return, for each of ``columns``, the change in value if it were as in the ``other`` rows."""
+        """Return the change in value if each of ``columns`` were as in the ``other`` rows."""
         own = self._masks_by_column(self._bins(coded))
         after = np.full_like(own, 2**LEAVES - 1)
         after[:-1] = np.bitwise_and.accumulate(own[:0:-1])[::-1]

@@ -39,8 +39,8 @@ class KLIEP(Weighter):
     Parameters
     ----------
     sigma : "auto", float or list of float, default "auto"
-        The kernel width. "auto" learns the axis along which the samples differ, places the
-        kernels on it, and adds smoothing and a constant basis function.
+        The kernel width. "auto" learns an axis, an estimate of the log ratio, places the kernels
+        on it, multiplies them by that ratio, and adds smoothing and a constant basis function.
     n_centers : int, float or list, default 100
         How many distinct test rows carry a kernel: a count, a fraction of the test rows, or a
         list of either for LCV. At most 5,000.
@@ -69,7 +69,7 @@ class KLIEP(Weighter):
         A cap of at least 1 on the training weights, as a constraint of the program. It adds the
         constant basis function.
     random_state : int, NumPy generator or None, default 0
-        Seeds the choice of centres, folds and subsamples.
+        Seeds the choice of centres, folds, subsamples and trees.
     n_jobs : int, optional
         How many processes fit the folds; -1 is one for each core.
     verbose : bool, default False

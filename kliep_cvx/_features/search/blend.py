@@ -71,8 +71,11 @@ def _is_discrete(table: Tabulated) -> bool:
 
 
 def _is_rough(pool: Pool, tables: list[Tabulated], smooth: Finding) -> bool:
-    """Tell whether the shift needed a flexible term, or has left residuals in narrow ranges."""
-    if smooth.axis.n_flexible:
+    """Tell whether the shift needed a flexible term, or has left residuals in narrow ranges.
+
+    Finding no term at all counts too, since "no shift" is the worst thing to be wrong about.
+    """
+    if smooth.axis.n_flexible or not smooth.axis.terms:
         return True
     _, residual, curvature = pool.evaluate(smooth.held_out + pool.prior_log_odds)
     for table in tables:

@@ -1,0 +1,35 @@
+"""Imports run one way."""
+
+import ast
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+LAYERS = "_data _features _models _report _saving _sklearn _estimates plot _cli".split()  # noqa: SIM905
+
+
+def imports(root, package):
+    """Yield each module of a package with each module that it imports from."""
+    for path in (root / package).rglob("*.py"):
+        folder = ".".join(path.relative_to(root).parts[:-1])
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                yield path, resolve_name("." * node.level + (node.module or ""), folder)
+            elif isinstance(node, ast.Import):
+                yield from ((path, alias.name) for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", LAYERS[:-1])
+def test_no_step_imports_a_later_one(layer):
+    later = {f"kliep_cvx.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :]}
+    found = list(imports(ROOT, f"kliep_cvx/{layer}"))
+    assert found
+    assert [pair for pair in found if ".".join(pair[1].split(".")[:2]) in later] == []
+
+
+def test_the_solvers_know_no_statistics():
+    packages = {name.split(".")[0] for _, name in imports(ROOT / "solvers", "kliep_solvers")}
+    assert "scipy" in packages
+    assert not packages & {"kliep_cvx", "sklearn"}
