@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ._estimates.functions import estimate_mean, estimate_score
+    from ._estimates.monitoring.run import monitor
+    from ._estimates.monitoring.table import Monitoring
     from ._estimates.result import Estimate
     from ._report.result import ColumnBalance, Report
     from ._sklearn.kliep import KLIEP
@@ -22,12 +24,14 @@ __all__ = [
     "Estimate",
     "ImportanceWeighted",
     "LogLinearKLIEP",
+    "Monitoring",
     "OverlapWarning",
     "Report",
     "estimate_mean",
     "estimate_score",
     "load",
     "make_weighted_scorer",
+    "monitor",
 ]
 
 _HOMES = {
@@ -37,12 +41,14 @@ _HOMES = {
     "Estimate": "_estimates.result",
     "ImportanceWeighted": "_sklearn.training",
     "LogLinearKLIEP": "_sklearn.log_linear",
+    "Monitoring": "_estimates.monitoring.table",
     "OverlapWarning": "_warnings",
     "Report": "_report.result",
     "estimate_mean": "_estimates.functions",
     "estimate_score": "_estimates.functions",
     "load": "_sklearn.loading",
     "make_weighted_scorer": "_sklearn.scoring",
+    "monitor": "_estimates.monitoring.run",
 }
 
 

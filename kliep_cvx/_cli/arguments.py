@@ -1,7 +1,14 @@
 """Define the command line. Nothing here may import the numerical stack: help must be quick."""
 
 import codecs
-from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from argparse import (
+    Action,
+    ArgumentParser,
+    ArgumentTypeError,
+    Namespace,
+    RawDescriptionHelpFormatter,
+)
+from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,6 +23,11 @@ _EXAMPLES = {
   kliep weights survey.csv --margins census.json --keep id
 """,
     "apply": "  kliep apply model.npz new.csv --keep id -o new_weights.csv\n",
+    "estimate": """\
+  kliep estimate survey.csv census.csv --label income
+  kliep estimate holdout.csv new.csv --label churned --predicted p --metric roc_auc --json
+""",
+    "monitor": "  kliep monitor train.csv live.csv --by date --period month --plot drift.png\n",
     "compare": "  kliep compare train.csv test.csv --ignore price --solver newton --solver SCS\n",
     "solvers": "  kliep solvers\n",
 }
@@ -58,11 +70,8 @@ def build_parser() -> ArgumentParser:
     add("--plot", type=Path, metavar="FILE", help="draw the fit (.png, .svg, .pdf; plot extra)")
     add("-q", "--quiet", action="store_true", help="print no report and no progress bar")
     _add_design(weights)
-    add = weights.add_argument_group("fitting").add_argument
-    add("--solver", default="auto", metavar="NAME", help="one of `kliep solvers` (default: auto)")
-    add("--max-weight", type=float, metavar="W", help="cap on the weights, whose mean is 1")
+    add = _add_fitting(weights)
     add("--cv", type=int, default=5, metavar="K", help="folds for tuning (default: 5)")
-    add("--seed", type=int, default=0, metavar="N", help="for centres and folds (default: 0)")
     add("--jobs", type=int, metavar="N", help="parallel jobs; -1 for all cores (default: 1)")
     _add_program(weights)
     _add_balancing(weights)
@@ -73,6 +82,18 @@ def build_parser() -> ArgumentParser:
     apply.add_argument("data", type=Path, metavar="DATA", help="rows with the model's columns")
     _add_output(apply)
     _add_reading(apply)
+
+    estimate = command("estimate", "estimate a mean or a model's score for TEST, with an interval")
+    _add_question(estimate, needs_label=True)
+
+    monitor = command("monitor", "compare each batch of TEST with TRAIN, and print a table")
+    add = monitor.add_argument
+    add("--by", required=True, metavar="COL", help="each row's batch or date; not fitted on")
+    periods = ["day", "week", "month", "quarter", "year"]
+    add("--period", choices=periods, help="for dates (default: at most 36 batches)")
+    add("--plot", type=Path, metavar="FILE", help="draw the table (.png, .svg, .pdf; plot extra)")
+    add("--jobs", type=int, metavar="N", help="parallel jobs; -1 for all cores (default: 1)")
+    _add_question(monitor, needs_label=False)
 
     compare = command("compare", "solve one problem with each solver, and print a table")
     compare.set_defaults(keep=[])
@@ -107,6 +128,33 @@ def _add_design(parser: ArgumentParser) -> None:
     ).add_argument
     add("--row-weight", metavar="COL", help="survey weights or counts; not fitted on")
     add("--group", metavar="COL", help="who or where rows come from, if they repeat; not fitted on")
+
+
+def _add_question(parser: ArgumentParser, needs_label: bool) -> None:
+    parser.set_defaults(keep=[])
+    _add_samples(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    group = parser.add_argument_group("what to estimate: the label's mean, or a score")
+    add = group.add_argument
+    summary = "the outcome; TEST may have it for a random few rows"
+    add("--label", required=needs_label, metavar="COL", help=summary)
+    summary = "out-of-sample predictions, in both files; repeat for each class's probability"
+    add("--predicted", action="append", default=[], metavar="COL", help=summary)
+    add("--metric", metavar="NAME", help="such as accuracy, roc_auc, log_loss, f1, mae, rmse or r2")
+    summary = "another model's predictions, to estimate the difference"
+    add("--baseline", action="append", default=[], metavar="COL", help=summary)
+    add("--level", type=float, default=0.95, metavar="P", help="of the interval (default: 0.95)")
+    _add_design(parser)
+    _add_fitting(parser)
+    _add_reading(parser)
+
+
+def _add_fitting(parser: ArgumentParser) -> Callable[..., Action]:
+    add = parser.add_argument_group("fitting").add_argument
+    add("--solver", default="auto", metavar="NAME", help="one of `kliep solvers` (default: auto)")
+    add("--max-weight", type=float, metavar="W", help="cap on the weights, whose mean is 1")
+    add("--seed", type=int, default=0, metavar="N", help="for centres and folds (default: 0)")
+    return add
 
 
 def _add_output(parser: ArgumentParser) -> None:

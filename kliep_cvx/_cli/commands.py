@@ -4,20 +4,17 @@ import json
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from importlib.util import find_spec
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
 from .. import KLIEP, LogLinearKLIEP, OverlapWarning, load
-from .._atomic import atomic_write
 from .._sklearn.weighter import Weighter
 from ..solvers import available_solvers, get_solver, make_log_linear_problem
 from ..solvers import compare as compare_solvers
 from .balancing import read_balanced
 from .messages import say
+from .outputs import check_plot, draw, staged, suffix_of
 from .samples import Columns, read_new_rows, read_pair
-from .writing import check_kept, check_outputs, write_weights
+from .writing import check_kept, write_weights
 
 
 def weights(args: Namespace) -> None:
@@ -26,11 +23,11 @@ def weights(args: Namespace) -> None:
     get_solver(args.solver, capped=args.max_weight is not None, program=program)
     check_kept(args.keep)
     if args.plot:
-        _check_plot(args.plot)
+        check_plot(args.plot)
     warnings.simplefilter("ignore", OverlapWarning)  # the report says the same
     outputs = [args.output, args.save, args.report, args.plot]
     inputs = [args.train, args.test or args.margins]
-    with _staged(outputs, inputs) as (output, saved, report, plot):
+    with staged(outputs, inputs) as (output, saved, report, plot):
         model, kept = _fit(args)
         if saved:
             model.save(saved)
@@ -38,8 +35,8 @@ def weights(args: Namespace) -> None:
             text = json.dumps(model.report().to_dict(), indent=2, allow_nan=False)
             report.write_text(f"{text}\n", encoding="utf-8")
         if plot:
-            _draw(model, plot, _suffix(args.plot))
-        write_weights(model.weights_, kept, output, _suffix(args.output))
+            draw("overview", model, plot, suffix_of(args.plot))
+        write_weights(model.weights_, kept, output, suffix_of(args.output))
     if not args.quiet:
         say(model.report())
     elif model.report().verdict == "poor overlap":
@@ -49,7 +46,7 @@ def weights(args: Namespace) -> None:
 def apply(args: Namespace) -> None:
     """Write the weights that a saved model gives to new rows."""
     check_kept(args.keep)
-    with _staged([args.output], [args.model, args.data]) as (output,):
+    with staged([args.output], [args.model, args.data]) as (output,):
         model = load(args.model)
         if not hasattr(model, "feature_names_in_"):
             raise ValueError(
@@ -57,7 +54,7 @@ def apply(args: Namespace) -> None:
                 f"{args.data}. Fit it on a table, or with `kliep weights --save`."
             )
         rows, kept = read_new_rows(args, model._result.schema.columns)
-        write_weights(model.predict(rows), kept, output, _suffix(args.output))
+        write_weights(model.predict(rows), kept, output, suffix_of(args.output))
 
 
 def compare(args: Namespace) -> None:
@@ -109,33 +106,3 @@ def design_arguments(aside: Mapping[str, Sequence[object]]) -> dict[str, object]
     """Return the row weights and groups that ``read_pair`` found, as keywords of ``fit``."""
     names = "train_weight", "test_weight", "train_groups", "test_groups"
     return dict(zip(names, [*aside["--row-weight"], *aside["--group"]], strict=True))
-
-
-@contextmanager
-def _staged(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> Iterator[list[Path | None]]:
-    """Check the outputs before any work, and put them in place only if all of it succeeds."""
-    check_outputs([path for path in outputs if path], inputs)
-    with ExitStack() as stack:
-        yield [stack.enter_context(atomic_write(path)) if path else None for path in outputs]
-
-
-def _suffix(path: Path | None) -> str:
-    return path.suffix.lower() if path else ""
-
-
-def _check_plot(path: Path) -> None:
-    if find_spec("matplotlib") is None:
-        raise ValueError('--plot needs matplotlib. In the source folder: pip install ".[plot]"')
-    if _suffix(path) not in {".png", ".svg", ".pdf"}:
-        raise ValueError(f"Cannot draw {path}: --plot takes a .png, .svg or .pdf file.")
-
-
-def _draw(model: Weighter, path: Path, suffix: str) -> None:
-    from matplotlib import pyplot
-
-    from ..plot import overview
-
-    pyplot.switch_backend("agg")  # needs no display
-    figure = overview(model).flat[0].figure
-    figure.savefig(path, format=suffix[1:], dpi=150)
-    pyplot.close(figure)

@@ -32,11 +32,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if fault := misuse(args):
         parser.error(fault)
     try:
-        from . import commands  # slow to import, so only once the arguments are good
+        from . import commands, estimating  # slow to import, so only once the arguments are good
 
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
-            getattr(commands, args.command)(args)
+            home = estimating if args.command in ("estimate", "monitor") else commands
+            getattr(home, args.command)(args)
         sys.stdout.flush()
     except BrokenPipeError:
         raise

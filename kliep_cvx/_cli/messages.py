@@ -10,9 +10,12 @@ TOO_LARGE = (
 
 
 def say(text: object) -> None:
-    """Print a message, without letting control codes from a file drive the terminal."""
-    shown = (c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text))
-    print("".join(shown), file=sys.stderr)
+    print(printable(str(text)), file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """Keep control codes from a file from driving the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def note(text: str) -> None:

@@ -72,19 +72,20 @@ def _estimate(
     low, high = _interval(figure, figure.noise, level, bounds)
     complete = n_labels == report.n_test > 0
     own = (figure.value,) * 2 if complete else _interval(figure, figure.rows_noise, level, bounds)
+    value = _best(figure, bounds)
     reliable = bool(n_labels) or report.verdict != "poor overlap"
     return Estimate(
         name=question.metric.name + " less the baseline's" * (len(question.models) == 2),
-        value=float(np.clip(figure.value, *bounds)),
+        value=value,
         standard_error=math.sqrt(figure.noise.variance),
-        low=low,
-        high=high,
+        low=min(low, value),  # at a low level, the interval can be narrower than the nudge
+        high=max(high, value),
         rows_low=own[0],
         rows_high=own[1],
         level=level,
         uncorrected=uncorrected,
         n_labels=n_labels,
-        without_labels=float(np.clip(assumed.value, *bounds)),
+        without_labels=_best(assumed, bounds),
         assumption_p_value=math.nan if labelled is None else labelled.p_value,
         assumption=assumption,
         conclusion=wording.conclusion(question, low, high, reliable),
@@ -92,6 +93,10 @@ def _estimate(
         report=report,
         _note=question.note,
     )
+
+
+def _best(figure: Figure, bounds: tuple[float, float]) -> float:
+    return float(np.clip(figure.value + figure.nudge, *bounds))
 
 
 def _interval(

@@ -16,6 +16,9 @@ from .question import Question
 from .study import Side, Study
 
 _UNITS_TO_ADJUST = 20  # with fewer labels, choosing how far to adjust costs more than it gains
+# Fitted weights and outcome models are both shrunken, so a bias is left. On shifts with a known
+# ratio it is about this share of the training rows' variance, and this share of the correction.
+_BIAS_OF_NOISE, _BIAS_OF_CORRECTION = 0.15, 0.15
 
 
 class Figure(NamedTuple):
@@ -25,6 +28,7 @@ class Figure(NamedTuple):
     noise: Noise
     rows_noise: Noise
     support: float
+    nudge: float = 0.0  # for the best single guess; intervals stay around the unbiased value
 
 
 class Labelled(NamedTuple):
@@ -41,12 +45,13 @@ def doubly_robust(study: Study, linear: Linear, expected: Expected) -> Figure:
     residual = linear.influence - expected.train
     correction = test.share @ expected.test - study.weighted @ expected.train
     fitted = Term(train.unit, expected.sway, residual)
-    extra = linear.rest + expected.wobble
+    extra = _unsampled(linear, expected, fitted, correction)
     noise = noise_of(fitted, Term(test.unit, test.share, expected.test, test.counts)).plus(extra)
     missed = linear.rest / (study.weighted @ study.weighted)
     own = _own_variance(train, study.weighted, residual, test) + missed * _squares(test)
     rows_noise = noise_of(fitted).plus(extra + own)
-    return Figure(linear.value + correction, noise, rows_noise, linear.support)
+    nudge = _nudge(study, residual)
+    return Figure(linear.value + correction, noise, rows_noise, linear.support, nudge)
 
 
 def with_labels(
@@ -86,8 +91,22 @@ def with_labels(
     # A few labels can all agree by luck, so they get at least the noise that is assumed.
     implied = _own_variance(study.train, study.weighted, residual, Side(guess, share, unit))
     shortfall = max(implied - noise_of(observed).variance, 0)
-    noise = noise_of(fitted, observed).plus(shortfall + linear.rest + seen.rest + expected.wobble)
+    extra = _unsampled(linear, expected, fitted, assumed.value - linear.value)
+    noise = noise_of(fitted, observed).plus(shortfall + seen.rest + extra)
     return Labelled(helped, alone, noise.p_value(seen.value + gap - assumed.value), n_units)
+
+
+def _nudge(study: Study, residual: Floats) -> float:
+    """Take back what the weights add to the outcome model, as far as it is within their noise."""
+    parts = sum_by(study.train.unit, (study.weighted - study.train.share) * residual)
+    added, variance = parts.sum(), parts @ parts
+    return float(-added * variance / (added**2 + variance)) if variance else 0.0
+
+
+def _unsampled(linear: Linear, expected: Expected, fitted: Term, correction: float) -> float:
+    """Return the squared error that the units' own residuals do not show."""
+    bias = _BIAS_OF_NOISE * noise_of(fitted).variance + (_BIAS_OF_CORRECTION * correction) ** 2
+    return linear.rest + expected.wobble + bias
 
 
 def _own_variance(train: Side, weighted: Floats, residual: Floats, rows: Side) -> float:

@@ -67,12 +67,8 @@ class Question:
         if not others:
             return first
         same = all(np.array_equal(*side) for side in zip(*self.models, strict=True))
-        return Linear(
-            first.value - others[0].value,
-            first.influence - others[0].influence,
-            0.0 if same else first.rest + others[0].rest,
-            np.inf if same else min(first.support, others[0].support),
-        )
+        difference = first.less(others[0])
+        return difference._replace(support=np.inf) if same else difference
 
 
 def ask_mean(train: RowStream, test: RowStream | None, y_train: Any, y_test: Any) -> Question:
@@ -141,10 +137,11 @@ def _predictions(pair: Any, name: str, *samples: RowStream) -> list[tuple[Any, .
 
 
 def _about_numbers(metric: Metric, known: Cells, later: Cells | None) -> Question:
+    y = columns.numbers(known, "y_train")
     values = np.empty(0) if later is None else columns.numbers(later, "y_test", gaps=True)
     labelled = np.flatnonzero(~np.isnan(values))
     y_test = None if later is None else values[labelled]
-    return Question(metric, columns.numbers(known, "y_train"), y_test, labelled)
+    return Question(metric, y, y_test, labelled)
 
 
 def _as_given(metric: Metric, known: Cells, later: Cells | None) -> Question:

@@ -92,7 +92,13 @@ def collect(
         unit = read_groups(labels, everyone, numbers)
     else:
         unit = distinct_rows(coded)[1] if reading == "copies" else everyone
-    counts = np.maximum(weight, 1) if reading == "counts" and labels is None else None
+    counted = reading == "counts" and labels is None
+    if not (counted or np.ptp(unit[weight > 0])):
+        raise ValueError(
+            f"{rows.role} has only one independent row or group, which leaves nothing to measure "
+            "chance by. An interval needs more."
+        )
+    counts = np.maximum(weight, 1) if counted else None
     return Side(coded, weight / weight.sum(), unit, counts)
 
 

@@ -8,6 +8,7 @@ from .._report.wording import listed
 from .question import Question
 
 _NOTABLE_UNMATCHED = 0.05
+_STRAY_ROWS = 10  # so many rows of one sample can fall outside the other by chance
 _FEW_UNITS = 20  # below this, t quantiles no longer make up for skewed outcomes
 
 _SAME_OUTCOME = "the outcome depends on the columns in the same way in both populations"
@@ -45,6 +46,16 @@ def checked(question: Question, n_labels: int, p_value: float) -> str:
     )
 
 
+def of_batches(question: Question, labelled: list[bool]) -> str:
+    if not any(labelled):
+        return assumed(question)
+    rest = " Where it is untested, the interval rests on it." * (not all(labelled))
+    return (
+        f"The assumption is that {_SAME_OUTCOME}. Labels test it, and if they were picked at "
+        f"random, their interval holds without it.{rest}"
+    )
+
+
 def unusable_labels(question: Question, reason: str) -> str:
     count = len(question.labelled)
     found = f"The {count:,} labelled test row(s) give no {question.metric.name}, since {reason}"
@@ -62,10 +73,10 @@ def unmatched(report: Report) -> str:
         f"resemble no training row{causes}. For them it extrapolates, and the interval does not "
         "allow for that."
     )
-    notable = report.unmatched_share >= _NOTABLE_UNMATCHED
     if report.verdict != "poor overlap":
-        return apart * notable
-    if notable:
+        stray = _STRAY_ROWS / max(min(report.n_train, report.n_test), 1)
+        return apart * (report.unmatched_share >= _NOTABLE_UNMATCHED + stray)
+    if report.unmatched_share >= _NOTABLE_UNMATCHED:
         return f"Poor overlap. {apart} Label a random few test rows, and pass them as y_test."
     return f"Poor overlap. {report.advice}"
 

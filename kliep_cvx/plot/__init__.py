@@ -8,10 +8,20 @@ except ModuleNotFoundError as error:
     ) from error
 
 from ._balance import balance, contributions
+from ._batches import batches
 from ._column import column
 from ._comparison import comparison
 from ._lcv import lcv
 from ._overview import overview
 from ._weights import weights
 
-__all__ = ["balance", "column", "comparison", "contributions", "lcv", "overview", "weights"]
+__all__ = [
+    "balance",
+    "batches",
+    "column",
+    "comparison",
+    "contributions",
+    "lcv",
+    "overview",
+    "weights",
+]

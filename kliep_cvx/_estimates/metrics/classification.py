@@ -85,6 +85,6 @@ def _auc(rows: Rows, k: int) -> Linear:
 
 
 def _mean_of(classes: Iterable[Linear]) -> Linear:
-    values, influences, _, supports = zip(*classes, strict=True)
+    values, influences, _, supports, _ = zip(*classes, strict=True)
     support = max(min(supports), 1) * len(supports)
     return Linear(float(np.mean(values)), np.mean(influences, axis=0), support=support)

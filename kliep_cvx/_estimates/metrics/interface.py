@@ -9,6 +9,8 @@ import numpy as np
 
 from ..._types import Floats, Indices
 
+_ROUNDING = 1e-12
+
 
 class UndefinedError(ValueError):
     """The metric has no value on these rows. The message says what they lack."""
@@ -30,6 +32,26 @@ class Linear(NamedTuple):
     influence: Floats
     rest: float = 0.0  # the figure's sampling variance that the influences miss
     support: float = math.inf  # of a share: the independent rows that it is a share of
+    draws: Floats | None = None  # bootstrap changes: as the influences expect them, and as seen
+
+    def less(self, other: "Linear") -> "Linear":
+        """Subtract a figure of the same rows."""
+        value, influence = self.value - other.value, self.influence - other.influence
+        draws = None if self.draws is None or other.draws is None else self.draws - other.draws
+        return Linear(value, influence, 0.0, min(self.support, other.support), draws).checked()
+
+    def checked(self) -> "Linear":
+        """Scale the influences to fit any draws, so that the rest is uncorrelated with them."""
+        if self.draws is None:
+            return self
+        (expected, both), (_, seen) = np.cov(self.draws)
+        scale = both / expected if expected else 0.0
+        varies = np.ptp(self.draws[1]) > _ROUNDING * abs(self.value)
+        return self._replace(
+            influence=self.influence * scale * varies,
+            rest=max(seen - scale * both, 0) * varies,
+            draws=self.draws * [[scale], [1]],
+        )
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def call_function(function: Callable[..., Any], rows: Rows) -> float:
         result = function(rows.y, rows.predicted, sample_weight=weight)
     except ValueError as error:
         raise UndefinedError(f"it raised this error: {str(error).rstrip('.')}") from error
-    if np.ndim(result) or result is None:
+    if np.ndim(result) or np.asarray(result).dtype.kind not in "biuf":
         raise TypeError(f"metric must return one number, got {result!r}.")
     if not np.isfinite(result):
         raise UndefinedError(f"it returned {result}")
@@ -42,16 +42,13 @@ def linearize_function(function: Callable[..., Any], rows: Rows) -> Linear:
         added = _STEP * masses[index]
         slopes[index] = (at(rows.share * (1 + _STEP * (cell == index))) - value) * (1 + 1 / added)
     influence = slopes[cell] - masses @ slopes
+    # The same draws for any predictions, so that two models' can be paired.
     unit, rng = np.unique(rows.unit, return_inverse=True)[1], np.random.default_rng(0)
     changes = np.empty((2, _DRAWS))
     for draw in range(_DRAWS):
         share = rows.share * rng.exponential(size=unit.max() + 1)[unit]
         changes[:, draw] = share @ influence / share.sum(), at(share) - value
-    (expected, both), (_, seen) = np.cov(changes)
-    # Scaled so that what is left is uncorrelated with it, and the two variances add up.
-    scale = both / expected if expected else 0.0
-    rest = max(seen - scale * both, 0) if np.ptp(changes[1]) > 1e-12 * abs(value) else 0.0
-    return Linear(value, influence * scale, rest, worth(rows, rows.share))
+    return Linear(value, influence, 0.0, worth(rows, rows.share), changes).checked()
 
 
 def _cells(rows: Rows) -> Indices:

@@ -11,10 +11,9 @@ from .features import learn_features
 from .ridge import fit_ridge
 from .trees import Leftover
 
-_FOLDS = 5
+_FOLDS = 4
 _ROWS_FOR_TREES = 400  # fewer seldom show anything that the line missed
-_TREES_MUST_GAIN = 1.0  # standard errors of the first fold's loss
-_POWER = 0.5
+_TREES_MUST_GAIN = 1.5  # standard errors of the first fold's loss
 
 
 class Expected(NamedTuple):
@@ -38,7 +37,8 @@ def expect(study: Study, hints: Floats, influence: Floats) -> Expected:
     coded = np.hstack([hints, np.vstack([train.coded, test.coded])])
     is_text = [False] * hints.shape[1] + study.is_text
     y, own_fold = influence[fitted] / scale, fold[fitted]
-    weight = train.share[fitted] ** (1 - _POWER) * study.weighted[fitted] ** _POWER
+    # Halfway to the test population: it fits best there, without resting on a few heavy rows.
+    weight = np.sqrt(train.share[fitted] * study.weighted[fitted])
     weight /= weight.mean()
     # The test mean of a feature less its weighted training mean is what the weights left undone.
     contrast = np.append(-study.weighted, test.share)

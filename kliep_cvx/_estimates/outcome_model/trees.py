@@ -7,10 +7,10 @@ from ..._features.search.boosting import _threads
 from ..._types import Floats, Indices, sum_by
 
 _SETTINGS = {
-    "learning_rate": 0.25,
-    "max_iter": 40,  # bounds the time
-    "n_iter_no_change": 4,
-    "max_leaf_nodes": 12,
+    "learning_rate": 0.3,
+    "max_iter": 25,  # bounds the time
+    "n_iter_no_change": 3,
+    "max_leaf_nodes": 10,
     "min_samples_leaf": 20,
     "max_features": 0.5,
     "l2_regularization": 10.0,
@@ -18,7 +18,7 @@ _SETTINGS = {
 _BINS = 32
 _MOST_COLUMNS = 32  # bounds the time
 _MANY_LEVELS = 30  # fewer are left to the line
-_LEVEL_PRIOR = 20.0  # rows
+_LEVEL_PRIOR = 20.0  # rows; a level with fewer gets no place of its own in the trees' order
 
 
 def level_means(level: Indices, residual: Floats, weight: Floats, n_levels: int) -> Floats:

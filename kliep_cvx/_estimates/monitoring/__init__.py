@@ -1,0 +1,1 @@
+"""Compare each of many batches with the training rows."""
