@@ -59,7 +59,7 @@ def as_table(data: Any, role: str) -> Table:
             raise ValueError(f"{role} holds complex values. Convert them to real numbers.")
         return SparseRows(csr_array(data.reshape(-1, 1) if data.ndim == 1 else data))
     if not isinstance(data, np.ndarray):
-        data = nw.from_native(_as_container(data), pass_through=True, allow_series=True)
+        data = nw.from_native(as_container(data), pass_through=True, allow_series=True)
     if isinstance(data, nw.LazyFrame):
         raise ValueError(f"{role} is a lazy frame. Collect it first, or pass a Dask DataFrame.")
     if isinstance(data, nw.Series):
@@ -103,7 +103,7 @@ def _is_arrow_table(data: Any) -> bool:
     return pa is not None and isinstance(data, pa.Table | pa.RecordBatch | pa.RecordBatchReader)
 
 
-def _as_container(data: Any) -> Any:
+def as_container(data: Any) -> Any:
     """Turn the lesser containers of PyArrow and pandas into those that narwhals knows."""
     pa, pd = sys.modules.get("pyarrow"), sys.modules.get("pandas")
     if pa and _is_arrow_table(data):

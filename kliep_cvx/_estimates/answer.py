@@ -68,7 +68,7 @@ def _estimate(
         figure = min(options, key=lambda f: np.ptp(_interval(f, f.noise, level, bounds)))
         assumption = wording.checked(question, n_labels, labelled.p_value)
     constant = not figure.noise.variance and math.isfinite(figure.support)
-    cautions += wording.doubts(figure.noise.freedom, constant, bool(n_labels))
+    cautions += wording.doubts(figure.noise.among(figure.support).freedom, constant, bool(n_labels))
     low, high = _interval(figure, figure.noise, level, bounds)
     complete = n_labels == report.n_test > 0
     own = (figure.value,) * 2 if complete else _interval(figure, figure.rows_noise, level, bounds)
@@ -102,7 +102,7 @@ def _best(figure: Figure, bounds: tuple[float, float]) -> float:
 def _interval(
     figure: Figure, noise: Noise, level: float, bounds: tuple[float, float]
 ) -> tuple[float, float]:
-    below, above = noise.margins(level)
+    below, above = noise.among(figure.support).margins(level)
     if not noise.variance and math.isfinite(bounds[0] - bounds[1]):
         # No exception was seen, but so many could have been missed: Wilson's interval for none.
         squared = ndtri((1 + level) / 2) ** 2

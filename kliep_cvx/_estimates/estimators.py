@@ -37,7 +37,6 @@ class Labelled(NamedTuple):
     helped: Figure
     alone: Figure
     p_value: float
-    n_units: int
 
 
 def doubly_robust(study: Study, linear: Linear, expected: Expected) -> Figure:
@@ -93,7 +92,8 @@ def with_labels(
     shortfall = max(implied - noise_of(observed).variance, 0)
     extra = _unsampled(linear, expected, fitted, assumed.value - linear.value)
     noise = noise_of(fitted, observed).plus(shortfall + seen.rest + extra)
-    return Labelled(helped, alone, noise.p_value(seen.value + gap - assumed.value), n_units)
+    p_value = noise.among(seen.support).p_value(seen.value + gap - assumed.value)
+    return Labelled(helped, alone, p_value)
 
 
 def _nudge(study: Study, residual: Floats) -> float:

@@ -47,6 +47,10 @@ class Noise(NamedTuple):
     def plus(self, variance: float) -> "Noise":
         return self._replace(variance=self.variance + variance)
 
+    def among(self, support: float) -> "Noise":
+        """Allow for a figure, such as a recall, that only some of the rows bear on."""
+        return self._replace(freedom=min(self.freedom, max(support - 1, 1)))
+
     def margins(self, level: float) -> tuple[float, float]:
         """Return the distances to an interval's ends.
 

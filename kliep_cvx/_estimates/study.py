@@ -22,7 +22,7 @@ from .._report.verdict import diagnose
 from .._report.weights import weighted_draw
 from .._sklearn.borrowed import capped_weights, is_fitted, unwrap
 from .._sklearn.kliep import KLIEP
-from .._sklearn.pending import _shared_columns
+from .._sklearn.pending import shared_columns
 from .._sklearn.weighter import Weighter
 from .._types import Floats, Indices
 from .._warnings import OverlapWarning
@@ -107,7 +107,7 @@ def _comparable(weighter: Weighter, train: RowStream, test: RowStream) -> list[R
     schema = weighter._result.schema
     if isinstance(schema, ChosenSchema):
         inputs = (schema.named and train.names) or schema.inputs
-        return _shared_columns(ChosenSchema.of(schema.parts, inputs, schema.named), train, test)[0]
+        return shared_columns(ChosenSchema.of(schema.parts, inputs, schema.named), train, test)[0]
     streams = []
     for rows in (train, test):
         if schema.named and rows.names and set(schema.names) <= set(rows.names):

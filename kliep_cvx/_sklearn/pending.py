@@ -87,7 +87,7 @@ def _diagnose(
     balanced, intact = schema.parts[0], all(sample.intact for sample in kept)
     margins, train = margins_of(model, balanced.columns), kept[0].rows
     if intact and len(kept) == 2:
-        streams, unread = _shared_columns(schema, train, kept[1].rows)
+        streams, unread = shared_columns(schema, train, kept[1].rows)
         samples = prepare(streams[0], streams[1], seeds, groups=groups, infinities=True)
         report = against_rows(samples, weights, model, margins)
         notes = [f"{listed(unread)} could not be compared, as ids or as columns of two kinds."]
@@ -102,7 +102,7 @@ def _diagnose(
     return report if intact else replace(report, cautions=(_CHANGED, *report.cautions), design=())
 
 
-def _shared_columns(
+def shared_columns(
     schema: ChosenSchema, train: RowStream, test: RowStream
 ) -> tuple[list[RowStream], list[str]]:
     """Keep every column that both samples have, since those left unbalanced matter most."""

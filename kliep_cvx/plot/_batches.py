@@ -86,9 +86,9 @@ def _estimates(table: Monitoring, ax: Axes) -> None:
 def _kind(row: dict[str, Any]) -> tuple[str, str, str]:
     """Return a label, a colour and a fill, which is empty for an estimate on trust."""
     if row["assumption_p_value"] < ALPHA:
-        return "labels refute the assumption", TEST, TEST
+        return "labels: assumption refuted", TEST, TEST
     if row["labels"]:
-        return "labels do not refute it", WEIGHTED, WEIGHTED
+        return "labels: not refuted", WEIGHTED, WEIGHTED
     if row["verdict"] == "poor overlap":
         return "no labels, poor overlap", TEST, "white"
     return "no labels", WEIGHTED, "white"

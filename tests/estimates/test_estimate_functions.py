@@ -189,6 +189,14 @@ def test_labels_that_all_agree_still_leave_doubt(score):
     assert found.assumption_p_value > 0.05
 
 
+def test_a_recall_rests_on_the_labelled_positives_alone(score):
+    called = CHANCES[1] > 0.5
+    positives = np.isin(np.arange(300), [*np.flatnonzero(called)[:3], *np.flatnonzero(~called)[:3]])
+    found = score("recall", y_test=positives)
+    assert found.low < 0.19 < 0.81 < found.high  # Wilson's interval for 3 of 6
+    assert "only about 6 independent rows" in found.cautions[0]
+
+
 @pytest.mark.parametrize(
     ("count", "message"), [(0, "No test row has a label"), (1, "too few"), (30, "all of one class")]
 )

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, issparse
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
-from ..._data.frames import _as_container
+from ..._data.frames import as_container
 from ..._data.groups import read_groups
 from ..._data.opening import is_dask
 from ..._data.samples import open_samples
@@ -144,7 +144,7 @@ def _compare(
 def _in_memory(data: Any) -> Any:
     if issparse(data):
         return csr_array(data)
-    return data.compute() if is_dask(data) else _as_container(data)
+    return data.compute() if is_dask(data) else as_container(data)
 
 
 def _rows_of(data: Any, rows: Indices) -> Any:
