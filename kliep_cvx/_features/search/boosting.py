@@ -15,9 +15,9 @@ from .measures import Tabulated
 from .pool import Pool
 
 _SETTINGS = {
-    "learning_rate": 0.3,  # thrice the usual, for speed: the mean of the folds hides the noise
-    "max_iter": 250,  # bounds the time
-    "n_iter_no_change": 8,
+    "learning_rate": 0.4,  # 4 times the usual, for speed: the mean of the folds hides the noise
+    "max_iter": 80,  # bounds the time; more trees mostly learn rows by heart
+    "n_iter_no_change": 5,
     "max_features": 0.5,  # the folds' trees then differ more, so their mean gains more
     "l2_regularization": 30.0,  # small leaves move slowly, so few rows are learnt by heart
 }
