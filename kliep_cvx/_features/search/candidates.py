@@ -6,7 +6,7 @@ picked from, so that the best of many useless terms still does not pay its way.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import islice, product
 from math import comb, log
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy.spatial.distance import pdist
 
 from ..._types import Floats, Indices
 from ..terms import Bumps, Polynomial, Shape, SmoothTerm
+from . import screening
 from .logistic import EXACT_FEATURES, Regression
 from .measures import Forms
 
@@ -23,7 +24,6 @@ _TRIPLED = 12  # and in threes
 _SPARSE = 8  # the most variables that are picked for one linear term
 _BLOB_WIDTH = 0.3  # of the median distance between anchors; wider ones blur clusters
 _ANCHORS = 60  # enough that a cluster of a tenth of the rows has several
-_BINS = 16  # finer than the bumps of a curve
 
 
 def _grid(reach: float, count: int, dimensions: int) -> Bumps:
@@ -71,8 +71,8 @@ class Candidates:
         self._anchor_rows = shuffled[:_ANCHORS]
         self._forms, self._fit, self._used = forms, fit, used
         self._in_use = np.isin(forms.column[: len(forms.ranked)], list(used))
-        self._linear = _signal(forms.values, fit)
-        self._curved = _signal(forms.values[forms.measures] ** 2, fit)
+        self._linear = screening.lines(forms.values, fit)
+        self._curved = screening.lines(forms.values[forms.measures] ** 2, fit)
         interest = self._linear[: len(forms.ranked)].copy()
         interest[forms.measures] = np.maximum(interest[forms.measures], self._curved)
         self._by_interest = np.lexsort((-interest, ~self._in_use))
@@ -93,7 +93,7 @@ class Candidates:
                 yield _powers("linear", levels, 1, self._cost(levels))
         for chosen in measures[_best(self._curved, 1), None]:
             yield _powers("squares", chosen, 2, self._cost(chosen))
-        for pair in self._pairs(self._by_interest[: 4 * _PAIRED], _joint_strength):
+        for pair in self._best_pair(self._by_interest[: 4 * _PAIRED], screening.products):
             yield _on("joint", pair, Polynomial(np.array([[0, 1]])), self._cost(pair) + 1)
         for group in self._groups(3, _TRIPLED):
             pairs = np.column_stack(np.triu_indices(len(group), 1))
@@ -103,12 +103,15 @@ class Candidates:
         """Yield the terms that can take any smooth shape in a few variables."""
         forms, fit, ranked = self._forms, self._fit, self._forms.ranked
         if len(scores := ranked[forms.measures]):
-            for chosen in scores[_best(_uneven(forms.values[scores], fit), 2), None]:
+            for chosen in scores[
+                _best(screening.curves(forms.values[scores], fit, _CURVE), 2), None
+            ]:
                 yield _on("curve", chosen, _CURVE, self._cost(chosen) + 2)
-        for pair in self._pairs(ranked[self._by_interest[:_PAIRED]], _wave_strength):
+        for pair in self._best_pair(ranked[self._by_interest[:_PAIRED]], screening.waves):
             yield _on("surface", pair, _SURFACE, self._cost(pair) + 2)
         if len(ranked) > 2:
-            triple = _best_triple(forms, ranked[self._by_interest[:_TRIPLED]], fit)
+            few = ranked[self._by_interest[:_TRIPLED]]
+            triple = few[screening.best_triple(forms.values[few], fit)]
             yield _on("joint", triple, Polynomial(np.array([[0, 1, 2]])), self._cost(triple) + 1)
         for group in self._groups(2, 2 * _TRIPLED):
             anchors = forms.values[np.ix_(group, self._anchor_rows)].T
@@ -126,37 +129,22 @@ class Candidates:
         return [g for g in (measures, measures[self._in_use[measures]]) if fewest <= len(g) <= most]
 
     def _sparse(self, among: Indices) -> Iterator[Indices]:
-        """Pick variables one by one, each for what it adds to those before it."""
-        information, score = self._fit.unexplained(self._forms.values[among])
-        for count in range(1, min(_SPARSE, len(among)) + 1):
-            signal = score**2 / (information.diagonal() + 1)
-            best = int(signal.argmax())
-            if count == 1:
-                chosen = among[[best]]
-                yield chosen
-            elif (
-                signal[best] / 2
-                > self._cost(more := np.union1d(chosen, among[best])) - self._cost(chosen) + 1
-            ):
-                chosen = more
-            else:
+        """Yield the best variable, and then as many of the next best as pay for themselves."""
+        picks = screening.one_by_one(self._forms.values[among], self._fit)
+        yield (chosen := among[[next(picks)[0]]])
+        for best, gain in islice(picks, _SPARSE - 1):
+            more = np.union1d(chosen, among[best])
+            if gain <= self._cost(more) - self._cost(chosen) + 1:
                 break
-            share = information[best] / (information[best, best] + 1)
-            information, score = (
-                information - np.outer(share, information[best]),
-                score - share * score[best],
-            )
+            chosen = more
         yield chosen
 
-    def _pairs(self, among: Indices, measure: Callable[..., Floats]) -> Indices:
+    def _best_pair(self, among: Indices, measure: Callable[..., Floats]) -> Indices:
+        """Return the strongest pair from two columns, as a matrix of one row or none."""
         among = np.sort(among)
-        arrays = self._forms.values[among], self._fit.residual, self._fit.curvature
-        strength = measure(*(array.astype(np.float32) for array in arrays))
-        first, second = np.nonzero(
-            np.triu(self._forms.column[among] != self._forms.column[among, None])
-        )
-        best = _best(strength[first, second], 1)
-        return among[np.column_stack([first[best], second[best]])]
+        strength, column = measure(self._forms.values[among], self._fit), self._forms.column[among]
+        pairs = np.argwhere(np.triu(column != column[:, None]))
+        return among[pairs[_best(strength[*pairs.T], 1)]]
 
 
 def _on(label: str, variables: Indices, shape: Shape, cost: float) -> Candidate:
@@ -166,48 +154,6 @@ def _on(label: str, variables: Indices, shape: Shape, cost: float) -> Candidate:
 def _powers(label: str, variables: Indices, power: int, cost: float) -> Candidate:
     monomials = np.arange(len(variables))[:, None].repeat(power, axis=1)
     return _on(label, variables, Polynomial(monomials), cost)
-
-
-def _signal(features: Floats, fit: Regression) -> Floats:
-    """Return each feature's squared z-statistic, ignoring the terms already in the fit."""
-    mean = features @ fit.curvature
-    spread = np.einsum("kn,kn,n->k", features, features, fit.curvature)
-    return (features @ fit.residual) ** 2 / (spread - mean**2 / fit.curvature.sum() + 1e-2)
-
-
-def _uneven(scores: Floats, fit: Regression) -> Floats:
-    """Return how much each variable's residuals stand out under the bumps of a curve."""
-    bins = np.clip((scores + 2.5) * (_BINS - 1) / 5 + 0.5, 0, _BINS - 1).astype(np.intp)
-    residual, curvature = (
-        np.array([np.bincount(row, values, _BINS) for row in bins])
-        for values in (fit.residual, fit.curvature)
-    )
-    profile = _CURVE.features(np.linspace(-2.5, 2.5, _BINS)[None]).T
-    return np.sum((residual @ profile) ** 2 / (curvature @ profile**2 + 1), axis=1)
-
-
-def _joint_strength(values: Floats, residual: Floats, curvature: Floats) -> Floats:
-    squares = values**2
-    return ((values * residual) @ values.T) ** 2 / ((squares * curvature) @ squares.T + 1)
-
-
-def _wave_strength(scores: Floats, residual: Floats, curvature: Floats) -> Floats:
-    """Three smooth contrasts of each variable see most of what a surface could."""
-    waves = np.concatenate([np.sin(scores), np.cos(1.5 * scores), np.sin(2.5 * scores)])
-    waves -= waves.mean(axis=1, keepdims=True)
-    overlap = (waves * residual) @ waves.T
-    return np.square(overlap).reshape(3, len(scores), 3, len(scores)).sum(axis=(0, 2))
-
-
-def _best_triple(forms: Forms, among: Indices, fit: Regression) -> Indices:
-    scores = forms.values[among].astype(np.float32)
-    first, second = np.triu_indices(len(among), 1)
-    pairs = scores[first] * scores[second]
-    strength = (pairs @ (scores * fit.residual.astype(np.float32)).T) ** 2
-    strength /= pairs**2 @ (scores**2 * fit.curvature.astype(np.float32)).T + 1
-    strength[second[:, None] >= np.arange(len(among))] = -1
-    pair, third = np.unravel_index(strength.argmax(), strength.shape)
-    return among[[first[pair], second[pair], third]]
 
 
 def _best(strength: Floats, count: int) -> Indices:
