@@ -1,10 +1,8 @@
 """Define the command line. Nothing here may import the numerical stack: help must be quick."""
 
-import codecs
 from argparse import (
     Action,
     ArgumentParser,
-    ArgumentTypeError,
     Namespace,
     RawDescriptionHelpFormatter,
 )
@@ -13,6 +11,8 @@ from pathlib import Path
 from typing import NoReturn
 
 import kliep_cvx
+
+from . import values
 
 _CENTERS = 100
 _EXAMPLES = {
@@ -160,13 +160,13 @@ def _add_fitting(parser: ArgumentParser) -> Callable[..., Action]:
 def _add_output(parser: ArgumentParser) -> None:
     _add_repeated(parser, "--keep", "COL", "copy an id column to the output")
     summary = "a .csv, .tsv or .parquet file (default: CSV on standard output)"
-    parser.add_argument("-o", "--output", type=_table_path, metavar="OUT", help=summary)
+    parser.add_argument("-o", "--output", type=values.table_path, metavar="OUT", help=summary)
 
 
 def _add_program(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("the program").add_argument
     summary = "kernel width in the data's units, or a list to tune over: 0.5,1,2 (default: auto)"
-    add("--sigma", type=_sigma, default="auto", metavar="S", help=summary)
+    add("--sigma", type=values.sigma, default="auto", metavar="S", help=summary)
     add(
         "--n-centers", type=int, default=_CENTERS, metavar="N", help="kernel centres (default: 100)"
     )
@@ -180,7 +180,7 @@ def _add_balancing(parser: ArgumentParser) -> None:
     summary = "published figures in place of TEST: JSON, or a table of column, level and value"
     add("--margins", type=Path, metavar="FILE", help=summary)
     summary = "standardised difference to allow, or a list to tune over: 0,0.05 (default: 0)"
-    add("--slack", type=_slack, metavar="D", help=summary)
+    add("--slack", type=values.slack, metavar="D", help=summary)
 
 
 def misuse(args: Namespace) -> str | None:
@@ -206,43 +206,11 @@ def _add_reading(parser: ArgumentParser) -> None:
     add("--na", action="append", default=[], metavar="TEXT", help=summary)
     add("--decimal", choices=["point", "comma"], help="the decimal mark, where 1,234 is ambiguous")
     add("--date-order", choices=["dmy", "mdy", "ymd"], help="where 01/02/2024 is ambiguous")
-    add("--sep", type=_separator, metavar="CHAR", help="field separator, or tab (default: detect)")
+    add(
+        "--sep",
+        type=values.separator,
+        metavar="CHAR",
+        help="field separator, or tab (default: detect)",
+    )
     summary = "of files that are not UTF-8 or marked as UTF-16 (default: cp1252)"
-    add("--encoding", type=_encoding, default="cp1252", metavar="NAME", help=summary)
-
-
-def _sigma(text: str) -> str | float | list[float]:
-    if text == "auto":
-        return text
-    try:
-        widths = [float(part) for part in text.split(",")]
-    except ValueError:
-        raise ArgumentTypeError(f"{text!r} is not auto, a number or a list like 0.5,1,2") from None
-    return widths if len(widths) > 1 else widths[0]
-
-
-def _slack(text: str) -> list[float]:
-    try:
-        return [float(part) for part in text.split(",")]
-    except ValueError:
-        raise ArgumentTypeError(f"{text!r} is not a number, or a list like 0,0.05") from None
-
-
-def _separator(text: str) -> str:
-    separator = "\t" if text in {"tab", r"\t"} else text
-    if len(separator) != 1 or separator in '"\r\n':
-        raise ArgumentTypeError(f"{text!r} cannot separate fields; give one character, or tab")
-    return separator
-
-
-def _encoding(text: str) -> str:
-    try:
-        return codecs.lookup(text).name
-    except LookupError:
-        raise ArgumentTypeError(f"{text!r} is not an encoding, such as cp1250") from None
-
-
-def _table_path(text: str) -> Path | None:
-    if Path(text).suffix.lower() in {".xlsx", ".xls", ".json", ".gz", ".zip"}:
-        raise ArgumentTypeError(f"cannot write {text}; the formats are .csv, .tsv and .parquet")
-    return None if text == "-" else Path(text)
+    add("--encoding", type=values.encoding, default="cp1252", metavar="NAME", help=summary)

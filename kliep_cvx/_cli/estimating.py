@@ -57,7 +57,7 @@ def monitor(args: Namespace) -> None:
             raise ValueError(f"--by: {args.test} has no column {args.by!r}.")
         running = {"period": args.period, "n_jobs": args.jobs, "verbose": sys.stderr.isatty()}
         with _in_flags():
-            table = monitor_batches(*pair[:2], by, **running, **asked)
+            table = monitor_batches(pair.train, pair.test, by, **running, **asked)
         if plot:
             draw("batches", table, plot, suffix_of(args.plot))
     keys, columns = zip(*table.to_dict().items(), strict=True)

@@ -42,11 +42,11 @@ class Labelled(NamedTuple):
 def doubly_robust(study: Study, linear: Linear, expected: Expected) -> Figure:
     train, test = study.train, study.test
     residual = linear.influence - expected.train
-    correction = test.share @ expected.test - study.weighted @ expected.train
+    correction = float(test.share @ expected.test - study.weighted @ expected.train)
     fitted = Term(train.unit, expected.sway, residual)
     extra = _unsampled(linear, expected, fitted, correction)
     noise = noise_of(fitted, Term(test.unit, test.share, expected.test, test.counts)).plus(extra)
-    missed = linear.rest / (study.weighted @ study.weighted)
+    missed = linear.rest / float(study.weighted @ study.weighted)
     own = _own_variance(train, study.weighted, residual, test) + missed * _squares(test)
     rows_noise = noise_of(fitted).plus(extra + own)
     nudge = _nudge(study, residual)

@@ -87,10 +87,11 @@ def monitor(
         raise ValueError("A score needs both predicted and metric, and a baseline needs a score.")
     if y_train is None and (predicted is not None or y_test is not None):
         raise ValueError("An estimate needs y_train, the outcome of each training row.")
+    question = None
     if predicted is not None:
         question = ask_score(train, test, y_train, y_test, metric, predicted, baseline)
-    else:
-        question = None if y_train is None else ask_mean(train, test, y_train, y_test)
+    elif y_train is not None:
+        question = ask_mean(train, test, y_train, y_test)
     batches, weight = dict(cut(X_test, by, period)), test.parts[0][1]
     group = None if groups[1] is None else read_groups(groups[1], np.arange(test.n_rows), {})
 

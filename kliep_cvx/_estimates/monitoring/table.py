@@ -43,7 +43,7 @@ class Monitoring(list[dict[str, Any]]):
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         pads = [str.ljust if title in _LEFT else str.rjust for title in cells[0]]
         lines = [
-            "  ".join(pad(*pair) for pad, *pair in zip(pads, row, widths, strict=True)).rstrip()
+            "  ".join(pad(cell, n) for pad, cell, n in zip(pads, row, widths, strict=True)).rstrip()
             for row in cells
         ]
         return "\n".join([*lines, "", *(textwrap.fill(text, _LINE) for text in self._remarks())])

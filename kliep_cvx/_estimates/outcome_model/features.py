@@ -65,7 +65,7 @@ def learn_features(coded: Floats, is_text: list[bool], target: Floats, n_hints: 
     _, level_column, level = np.array(levels, dtype=np.intp).reshape(-1, 3).T
     gaps = np.flatnonzero(missing.sum(axis=0) >= _LEAST_ROWS)[:_MOST_LEVELS]
     squared = curved if len(curved) <= _MOST_SQUARED else curved[:0]
-    return Features(numbers, low, high, middle, squared, gaps, level_column, 1.0 * level)
+    return Features(numbers, low, high, middle, squared, gaps, level_column, level.astype(float))
 
 
 def _signal(values: Floats, target: Floats) -> Floats:

@@ -71,14 +71,14 @@ def _folds(study: Study, fitted: Indices, count: int, rng: np.random.Generator) 
 def _beyond_lines(
     leftover: Leftover, y: Floats, lines: Floats, fitted: Indices, weight: Floats, fold: Indices
 ) -> Floats:
-    rest, everyone = np.zeros_like(lines), np.arange(len(lines))
+    rest = np.zeros_like(lines)
     grows = len(fitted) >= _ROWS_FOR_TREES
     for k in range(lines.shape[1]):
         held, residual = weight * (fold[fitted] == k), y - lines[fitted, k]
         rest[:, k] = leftover.of_levels(residual, weight - held)
         if grows:
             residual -= rest[fitted, k]
-            trees = leftover.of_trees(residual, weight - held, held, everyone)
+            trees = leftover.of_trees(residual, weight - held, held)
             gain = held * (residual**2 - (residual - trees[fitted]) ** 2)
             grows = k > 0 or gain.sum() > _TREES_MUST_GAIN * np.linalg.norm(gain)
             rest[:, k] += trees * grows

@@ -3,7 +3,9 @@
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from ..._features.search.boosting import _threads
+from ..._features.search.binning import Binned
+from ..._features.search.boosting import Booster, _threads, as_term
+from ..._features.trees import Cells
 from ..._types import Floats, Indices, sum_by
 
 _SETTINGS = {
@@ -16,6 +18,7 @@ _SETTINGS = {
     "l2_regularization": 10.0,
 }
 _BINS = 32
+_BLOCK_ROWS = 16_384
 _MOST_COLUMNS = 32  # bounds the time
 _MANY_LEVELS = 30  # fewer are left to the line
 _LEVEL_PRIOR = 20.0  # rows; a level with fewer gets no place of its own in the trees' order
@@ -51,13 +54,13 @@ class Leftover:
             total += level_means(level[self._fitted], left, weight, level.max() + 1)[level]
         return total
 
-    def of_trees(self, residual: Floats, weight: Floats, held: Floats, wanted: Indices) -> Floats:
-        """Return predictions for the rows at ``wanted``. The weights ``held`` stop the boosting."""
+    def of_trees(self, residual: Floats, weight: Floats, held: Floats) -> Floats:
+        """Return every row's prediction. The weights ``held`` stop the boosting."""
         columns = [*self._bins, *(self._ordered(level, weight) for level in self._levels.values())]
         if len(columns) > _MOST_COLUMNS:
             signal = [_signal(bins[self._fitted], residual, weight) for bins in columns]
             columns = [columns[index] for index in np.argsort(signal)[-_MOST_COLUMNS:]]
-        X, fit, score = np.column_stack(columns), weight > 0, held > 0
+        X, fit, score = np.array(columns).T, weight > 0, held > 0
         own = X[self._fitted]
         model = HistGradientBoostingRegressor(early_stopping=True, random_state=0, **_SETTINGS)
         validation = {"X_val": own[score], "y_val": residual[score]}
@@ -65,13 +68,22 @@ class Leftover:
             model.fit(
                 own[fit], residual[fit], weight[fit], sample_weight_val=held[score], **validation
             )
-            return model.predict(X[wanted])
+        return _predict(model, X)
 
     def _ordered(self, level: Indices, weight: Floats) -> Floats:
         own, count = level[self._fitted], level.max() + 1
         rows, sums = (sum_by(own, v, count) for v in (weight, weight * self._target))
         means = np.where(rows < _LEVEL_PRIOR, 0, sums / (rows + _LEVEL_PRIOR))
         return _binned(means[level], self._fitted)
+
+
+def _predict(model: HistGradientBoostingRegressor, bins: np.ndarray) -> Floats:
+    """Sum the trees as the axis does, which is several times faster than scikit-learn's way."""
+    edges = np.arange(0.5, _BINS + 2, dtype=np.float64)
+    inputs = [Binned(Cells(column), own, edges) for column, own in enumerate(bins.T)]
+    term = as_term([Booster(inputs, [tree.nodes for (tree,) in model._predictors], 0.0)])
+    blocks = np.array_split(bins, 1 + len(bins) // _BLOCK_ROWS)
+    return np.concatenate(list(map(term.value, blocks))) + model._baseline_prediction[0, 0]
 
 
 def _binned(values: Floats, fitted: Indices) -> np.ndarray:
