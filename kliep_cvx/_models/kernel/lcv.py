@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
+from scipy.optimize import brentq
+from scipy.special import entr, expit, log_expit, logit
 
 from kliep_solvers import Problem, SolverError
 
@@ -149,13 +151,21 @@ class _Fold:
         at_train = basis.log_ratio(log_alpha, train)
         if basis.tilt_until is None:
             return float(test_share @ at_test + 1 - train_share @ finite_exp(at_train))
-        # A tilted ratio has no bound, so one training row could decide the score above. The
-        # likelihood of each row's sample has the same optimum, and no such rows.
-        p = self.test_share
-        gain_train, gain_test = (
-            -np.logaddexp(np.log1p(-p), np.log(p) + t) for t in (at_train, at_test)
-        )
-        return float((1 - p) * train_share @ gain_train + p * test_share @ (at_test + gain_test))
+        return self._shape_score(at_train, at_test)
+
+    def _shape_score(self, at_train: Floats, at_test: Floats) -> float:
+        """Return the gain in the likelihood of each row's sample, at the ratio's best scale.
+
+        A tilted ratio has no bound, so one training row can decide both its scale and the usual
+        score. This one has the same optimum, and no such rows.
+        """
+        p, at_both = self.test_share, np.append(at_train, at_test)
+        share = np.append((1 - p) * self.held_train.share, p * self.held_test.share)
+        reach = np.abs(at_both).max() + 1
+        odds = at_both + logit(p)
+        odds += brentq(lambda offset: share @ expit(odds + offset) - p, -reach, reach, xtol=1e-4)
+        odds[: len(at_train)] *= -1
+        return float(share @ log_expit(odds) + entr(p) + entr(1 - p))
 
 
 def _parts(points: Floats, split: Split) -> Iterator[_Part]:
