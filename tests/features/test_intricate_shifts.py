@@ -41,6 +41,12 @@ def test_a_simple_shift_grows_no_tree(monkeypatch):
     assert KLIEP().fit(*shifted(1000, 1000)).report().verdict == "usable"
 
 
+def test_a_column_whose_only_value_is_held_out_of_a_fold(patchwork):
+    train, test = (table[:300].assign(note=np.nan) for table in patchwork[:2])
+    train.iloc[0, -1] = 1.0
+    assert "trees" in KLIEP().fit(train, test).cv_results_["axis"][0]
+
+
 def test_trees_ignore_column_order_units_and_level_names(patchwork):
     train, test, _, model = patchwork
 

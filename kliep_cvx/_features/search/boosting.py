@@ -38,6 +38,7 @@ def boost(pool: Pool, tables: list[Tabulated], fitted: Floats, held: Floats, see
     inputs = bin_columns(tables, pool.is_test, fitted)
     X, y = np.column_stack([column.bins for column in inputs]), pool.is_test
     fit, score = np.flatnonzero(fitted), np.flatnonzero(held)
+    X[:, np.isnan(X[fit]).all(axis=0)] = 0  # scikit-learn cannot bin a column with no value
     model = HistGradientBoostingClassifier(
         max_leaf_nodes=LEAVES,
         min_samples_leaf=int(np.ceil(_ROWS_PER_LEAF / pool.counts[fit].mean())),
