@@ -10,6 +10,7 @@ import warnings
 from pathlib import Path
 
 os.environ["NML_DISABLE_USAGE_LOGGING"] = "1"  # before the import, so that it sends nothing
+os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # LightGBM's threads crawl on a busy machine
 
 import nannyml
 import pandas as pd
