@@ -1,5 +1,6 @@
 """The KLIEP estimator."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self
@@ -25,6 +26,7 @@ from .._progress import Progress
 from .._report.verdict import diagnose
 from .._result import FitResult
 from .._types import Floats
+from .._warnings import OverlapWarning
 from .weighter import Weighter
 
 
@@ -190,7 +192,14 @@ class KLIEP(Weighter):
             progress.step()
         at_edge = settings.sigmas is not None and model.sigma_at_edge
         report = replace(report, sigma=model.ratio.basis.sigma, sigma_at_edge=at_edge)
-        return self._conclude(samples, solved, report)
+        if report.verdict == "poor overlap":
+            warnings.warn(
+                f"Poor overlap. {report.advice} Check also that both samples were prepared alike: "
+                "a scaler before KLIEP in a Pipeline transforms X_train but not X_test.",
+                OverlapWarning,
+                stacklevel=2,
+            )
+        return self._conclude(samples.train.rows, solved, FitResult(samples.schema, model, report))
 
     def _adopt(self, result: FitResult[KernelModel], weights: Any) -> Self:
         model = result.model

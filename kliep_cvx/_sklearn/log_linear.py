@@ -4,10 +4,8 @@ import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
-import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metadata_routing import UNUSED
@@ -21,14 +19,13 @@ from .._data.opening import is_dask, open_rows
 from .._data.samples import open_samples, warn_if_reordered
 from .._data.seeds import RandomState
 from .._data.stream import RowStream
-from .._models.interface import weights_of
 from .._models.log_linear.fit import fit_log_linear, validate
 from .._models.log_linear.problem import Balancing, balancing
 from .._models.log_linear.settings import Settings, check_settings
 from .._report.verdict import POOR_KEPT_SHARE
 from .._saving.model import write_model
 from .._saving.records.saved import Saved
-from .._warnings import ConvergenceWarning, OverlapWarning
+from .._warnings import OverlapWarning
 from .kliep import KLIEP
 from .pending import Kept, PendingResult
 from .weighter import Weighter
@@ -173,18 +170,11 @@ class LogLinearKLIEP(Weighter):
         kept = [Kept(rows) if now else Kept.of(rows) for rows in streams]
         own = weights if now or train_weight is None else detached(weights)
         result = PendingResult(program.schema, model, kept, own, groups, settings.seeds)
-        if not model.solution.certified:
-            warnings.warn(model.solution.advice, ConvergenceWarning, stacklevel=2)
-        elif solved.fold_trouble:
-            message = "The final solve is certified, but not every fold's, which may sway LCV."
-            warnings.warn(f"{message} {solved.fold_trouble}", ConvergenceWarning, stacklevel=2)
         if (now or _may_be_piled_up(weights)) and result.report.verdict == "poor overlap":
             warnings.warn(f"Poor overlap. {result.report.advice}", OverlapWarning, stacklevel=2)
-        if weights.lazy:  # start from the user's collection, since nothing else is kept
-            weights = program.rows.then(partial(weights_of, model.ratio), model.ratio.n_dimensions)
-            weights = weights.then(partial(np.minimum, self.max_weight or np.inf), 1)
+        self._conclude(program.rows, solved, result)
         self.base_ = stated.base
-        return self._adopt(result, weights.evaluate("weight"))
+        return self
 
     @property
     def coef_(self) -> dict[Any, float]:

@@ -14,13 +14,14 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.opening import is_dask, open_columns, open_rows
-from .._data.prepare import Samples, coded
+from .._data.prepare import coded
+from .._data.stream import RowStream
 from .._models.interface import Ratio, Solved, weights_of
 from .._report.result import Report
 from .._result import FitResult
 from .._saving.model import write_model
 from .._types import Floats
-from .._warnings import ConvergenceWarning, OverlapWarning
+from .._warnings import ConvergenceWarning
 
 
 class Weighter(BaseEstimator):
@@ -70,14 +71,17 @@ class Weighter(BaseEstimator):
         ratio, rows = self._result.model.ratio, coded(open_columns(X, "X"), self._result.schema)
         return rows.then(partial(function, ratio), ratio.n_dimensions).evaluate(name)
 
-    def _conclude(self, samples: Samples, solved: Solved[Any], report: Report) -> Self:
-        """Warn of what went wrong, and keep the fit."""
-        weights, ratio = solved.weights, solved.model.ratio
+    def _conclude(self, rows: RowStream, solved: Solved[Any], result: Any) -> Self:
+        """Warn of any solve that is not certified, and keep the fit of these coded rows."""
+        weights, ratio, solution = solved.weights, solved.model.ratio, solved.model.solution
+        if not solution.certified:
+            warnings.warn(solution.advice, ConvergenceWarning, stacklevel=3)
+        elif solved.fold_trouble:
+            message = "The final solve is certified, but not every fold's, which may sway LCV."
+            warnings.warn(f"{message} {solved.fold_trouble}", ConvergenceWarning, stacklevel=3)
         if weights.lazy:  # start from the user's collection, since nothing else is kept
-            weights = samples.train.rows.then(partial(weights_of, ratio), ratio.n_dimensions)
+            weights = rows.then(partial(weights_of, ratio), ratio.n_dimensions)
             weights = weights.then(partial(np.minimum, self.max_weight or np.inf), 1)
-        _warn(solved, report)
-        result = FitResult(samples.schema, solved.model, report)
         return self._adopt(result, weights.evaluate("weight"))
 
     def _adopt(self, result: FitResult[Any], weights: Any) -> Self:
@@ -97,19 +101,3 @@ class Weighter(BaseEstimator):
 
 def _log_weights_of(ratio: Ratio, coded: Floats) -> Floats:
     return ratio.log_weights(coded)
-
-
-def _warn(solved: Solved[Any], report: Report) -> None:
-    solution = solved.model.solution
-    if not solution.certified:
-        warnings.warn(solution.advice, ConvergenceWarning, stacklevel=4)
-    elif solved.fold_trouble:
-        message = "The final solve is certified, but not every fold's, which may sway LCV."
-        warnings.warn(f"{message} {solved.fold_trouble}", ConvergenceWarning, stacklevel=4)
-    if report.verdict == "poor overlap":
-        warnings.warn(
-            f"Poor overlap. {report.advice} Check also that both samples were prepared alike: "
-            "a scaler before KLIEP in a Pipeline transforms X_train but not X_test.",
-            OverlapWarning,
-            stacklevel=4,
-        )
