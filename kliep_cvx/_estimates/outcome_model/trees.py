@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from ..._features.search.binning import Binned
-from ..._features.search.boosting import Booster, _threads, as_term
+from ..._features.search.boosting import Booster, as_term, one_thread
 from ..._features.trees import Cells
 from ..._types import Floats, Indices, sum_by
 
@@ -64,7 +64,7 @@ class Leftover:
         own = X[self._fitted]
         model = HistGradientBoostingRegressor(early_stopping=True, random_state=0, **_SETTINGS)
         validation = {"X_val": own[score], "y_val": residual[score]}
-        with _threads().limit(limits=1, user_api="openmp"):
+        with one_thread():
             model.fit(
                 own[fit], residual[fit], weight[fit], sample_weight_val=held[score], **validation
             )

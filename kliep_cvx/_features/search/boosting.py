@@ -48,8 +48,7 @@ def boost(pool: Pool, tables: list[Tabulated], fitted: Floats, held: Floats, see
         **_SETTINGS,
     )
     validation = {"X_val": X[score], "y_val": y[score], "sample_weight_val": held[score]}
-    # Nodes this small are done before a second thread has started.
-    with _threads().limit(limits=1, user_api="openmp"):
+    with one_thread():
         model.fit(X[fit], y[fit], fitted[fit], **validation)
     trees = [tree.nodes for (tree,) in model._predictors]
     return Booster(inputs, trees, float(model._baseline_prediction[0, 0]))
@@ -83,6 +82,11 @@ def as_term(boosters: list[Booster]) -> TreeTerm:
         splits[3].astype(np.uint16),
         leaves,
     )
+
+
+def one_thread() -> Any:
+    """Return a context for boosting: nodes this small are done before a second thread starts."""
+    return _threads().limit(limits=1, user_api="openmp")
 
 
 @cache
