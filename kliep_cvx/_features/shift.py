@@ -79,7 +79,7 @@ class Shift:
         penalties = np.array([1.0, 1.0, 0.0]) * _PENALTY / (train.size + test.size)
         if self.map.has_trees:
             overfit = test.share @ (self._positions[1] - self.held_out_test)
-            penalties[:2] += _OVERFIT_PENALTY * max(overfit, 0)
+            penalties[:2] += _OVERFIT_PENALTY * max(float(overfit), 0.0)
         elif self.map.n_flexible == len(self.map.terms):
             # Bumps ripple where the ratio is level, and the middle width smooths that away.
             penalties = penalties[[0, 2, 1]]

@@ -72,7 +72,7 @@ def unordered_noise(shares: Floats, sizes: Floats) -> float:
     return float(variance * (scale @ mean + _SKEWED_QUANTILE * np.sqrt(scale**2 @ spread)) / 2)
 
 
-def _bridge_steps(shares: Floats) -> Floats:
+def _bridge_steps(shares: Floats) -> np.ndarray:
     """Simulate the error of each share, in deviations of the whole; a row for each share."""
     steps = _normals()[: len(shares)] * np.sqrt(np.maximum(shares, 0), dtype=np.float32)[:, None]
     return steps - np.outer(shares.astype(np.float32), steps.sum(axis=0))
