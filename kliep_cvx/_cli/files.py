@@ -1,7 +1,6 @@
 """Open what the user names: a text or Parquet file, a folder of Parquet, or standard input."""
 
 import gzip
-import io
 import re
 import sys
 import zlib
@@ -60,12 +59,13 @@ def _same(*names: str) -> bool:
 
 
 def _read_bytes(path: Path) -> bytes:
-    require_room(path, path.stat().st_size if path.is_file() else 0)
-    data, opener = io.BytesIO(), gzip.open if path.suffix.lower() == ".gz" else open
+    require_room(path, size := path.stat().st_size if path.is_file() else 0)
+    blocks, opener = [], gzip.open if path.suffix.lower() == ".gz" else open
     with sys.stdin.buffer if str(path) == "-" else opener(path, "rb") as file:
-        while data.write(file.read(_BLOCK_BYTES)):
-            require_room(path, data.tell())
-    return data.getvalue()
+        while block := file.read(max(size, _BLOCK_BYTES)):  # a lone block is never copied
+            blocks.append(block)
+            require_room(path, sum(map(len, blocks)))
+    return b"".join(blocks)
 
 
 def _read_parquet(path: Path) -> pa.Table:

@@ -19,6 +19,7 @@ _ROUNDS = 3  # for each family of shapes
 _MAX_FEATURES = 120  # no term is added to a fit that has more
 # A promised gain is rough, so a runner-up that comes this close gets a fit too.
 _CLOSE_SHARE, _CLOSE_NATS = 0.8, 3.0
+_FIRST_VARIANCE = 1.0  # of a prior that the fit goes on to tune
 
 
 class _Offer(NamedTuple):
@@ -89,12 +90,8 @@ def select_broad(pool: Pool, forms: Forms) -> Selection | None:
     """Fit all means and spreads in one go, if they are few."""
     if not 0 < len(forms.variables) + len(forms.measures) <= 2 * _MAX_FEATURES:
         return None
-    return _together(pool, forms, broad(forms))
-
-
-def _together(pool: Pool, forms: Forms, terms: Iterable[Candidate]) -> Selection:
-    empty = _nothing(pool)
-    return empty.grown(pool, *(empty.offer(term, forms) for term in terms))
+    offers = (_Offer(term, term.features(forms), 0.0, _FIRST_VARIANCE) for term in broad(forms))
+    return _nothing(pool).grown(pool, *offers)
 
 
 def _nothing(pool: Pool) -> Selection:
@@ -120,5 +117,6 @@ def _best_growth(
             term for term in current.chosen if not term.columns(forms) <= offer.term.columns(forms)
         ]
         if isinstance(offer.term.shape, Bumps) and len(kept) < len(current.chosen):
-            trials.append(_together(pool, forms, [*kept, offer.term]))
+            empty = _nothing(pool)
+            trials.append(empty.grown(pool, *(empty.offer(t, forms) for t in [*kept, offer.term])))
     return max(trials, key=lambda trial: trial.merit)
