@@ -18,7 +18,7 @@ from shifts import TWELVE, normal, weight_error
 from timing import peak_megabytes, race
 
 ROWS = (1000, 3000, 10_000, 30_000, 100_000, 300_000, 1_000_000)
-MOST_ROWS = {"densratio": 100_000, "skada": 100_000, "ADAPT": 10_000}  # to keep the run short
+MOST_ROWS = {"densratio": 30_000, "skada": 10_000, "ADAPT": 10_000}  # to keep the run short
 
 
 def ours(train, test):
@@ -110,7 +110,7 @@ def a_million_rows():
         "100 kernels on both samples, by `rbf_kernel`": kernels_whole,
         "100 kernels on both samples, in cache-sized blocks": kernels_in_blocks,
     }
-    seconds = race(calls, 5)
+    seconds = race(calls, 3)
     fit_seconds = seconds.pop("default fit")
     print_table(
         ["a million rows a side", "the default fit's time over this"],
