@@ -41,7 +41,7 @@ def test_each_interval_holds_its_own_figure(report):
 @pytest.mark.parametrize("shared", [False, True])
 def test_groups_count_as_wholes(report, shared):
     held, group = [], np.arange(120) // 5
-    for seed in range(DRAWS):
+    for seed in range(3 * DRAWS):  # with so few groups the interval errs wide, near the band's top
         rng = np.random.default_rng(seed)
         effects = rng.normal(size=(2, 24, 2))
         X_train, X_test = effects[0, group, :1], effects[int(not shared), group, :1] + SHIFT
