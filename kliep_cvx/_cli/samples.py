@@ -4,6 +4,7 @@ import re
 import shlex
 from argparse import Namespace
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -71,15 +72,11 @@ def _typed(sheets: list[Sheet], kinds: Kinds, args: Namespace, levels: Mapping) 
     tables = [_select(sheet, kinds) for sheet in sheets]
     unparsed: list[list[tuple[WrittenColumn, str]]] = [[] for _ in sheets]
     untouched = not (args.na or levels or any(sheet.separator for sheet in sheets))
+    texts = [_written(sheet, table, args.na) for sheet, table in zip(sheets, tables, strict=True)]
     for name in kinds:
-        written, stored = {}, []
+        written, stored = {i: text[name] for i, text in enumerate(texts) if name in text}, []
         for i, cells in ((i, table[name]) for i, table in enumerate(tables) if name in table):
-            where = f"{sheets[i].path}, column {name!r}"
-            if pa.types.is_nested(cells.type):
-                raise ValueError(f"{where} holds {cells.type}. Leave it out with --ignore.")
-            if "string" in str(cells.type):
-                written[i] = WrittenColumn(name, where, cells.cast(pa.string()), args.na)
-            elif kinds[name] == "text":
+            if kinds[name] == "text" and i not in written:
                 tables[i][name] = cells.dictionary_encode()
             # Beside a text file, strings such as 1.5 are read as that file's are.
             loose = not untouched and cells.type in (pa.string(), pa.large_string())
@@ -93,6 +90,19 @@ def _typed(sheets: list[Sheet], kinds: Kinds, args: Namespace, levels: Mapping) 
             elif not untouched:
                 tables[i][name] = column.categories(levels.get(name, ()))
     return [t | _parsed(s, u, args) for s, t, u in zip(sheets, tables, unparsed, strict=True)]
+
+
+def _written(sheet: Sheet, table: Columns, missing: list[str]) -> dict[str, WrittenColumn]:
+    """Read the columns of text side by side, since PyArrow casts each on one core."""
+    read = {}
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        for name, cells in table.items():
+            where = f"{sheet.path}, column {name!r}"
+            if pa.types.is_nested(cells.type):
+                raise ValueError(f"{where} holds {cells.type}. Leave it out with --ignore.")
+            if "string" in str(cells.type):
+                read[name] = pool.submit(WrittenColumn, name, where, cells.cast("string"), missing)
+    return {name: column.result() for name, column in read.items()}
 
 
 def _stored_kind(name: str, stored: list[pa.ChunkedArray]) -> str | None:
