@@ -40,3 +40,8 @@ def customers(n_rows, seed, urban=0.3):
 
 def customer_samples():
     return customers(400, 0), customers(300, 1, urban=0.7)
+
+
+def count_distinct(weights):
+    """Count weights that differ beyond rounding, which in BLAS depends on a row's position."""
+    return 1 + np.count_nonzero(np.diff(np.sort(np.log(weights))) > 1e-12)

@@ -17,7 +17,7 @@ from kliep_cvx._data.column import Column
 from kliep_cvx._data.frames import read_column
 from kliep_cvx._data.opening import open_rows
 from kliep_cvx._data.seeds import Seeds
-from samples import overlap_aside, shifted
+from samples import count_distinct, overlap_aside, shifted
 
 WORDS = ["b", None, "a", "b"] * 3
 COUNTS = [2, None, 1, 2] * 3
@@ -180,7 +180,7 @@ def test_levels_as_version_1_named_them(levels, data):
 def test_a_missing_value_at_predict_renames_no_interval():
     train, test = (pd.Series(pd.cut(rows[:, 0], [-9, 0, 1, 9])) for rows in shifted())
     model = KLIEP().fit(train, test)
-    assert model.weights_.nunique() == 3
+    assert count_distinct(model.weights_) == 3
     assert model.predict(train.mask(train.index == 0))[1:].equals(model.weights_[1:])
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from kliep_cvx import KLIEP
-from samples import customer_samples, customers, overlap_aside, shifted
+from samples import count_distinct, customer_samples, customers, overlap_aside, shifted
 
 TRAIN, TEST = customer_samples()
 both_modes = pytest.mark.parametrize("settings", [{}, {"sigma": 2.0, "standardize": True}])
@@ -118,8 +118,9 @@ def test_rare_levels_share_a_dimension_at_a_given_sigma():
     rng = np.random.default_rng(0)
     train, test = (pd.DataFrame({"shop": rng.integers(0, 300, 3000).astype(str)}) for _ in "ab")
     assert KLIEP().fit(train, test).report().verdict == "no shift"
-    model, rarest = KLIEP(1.0).fit(train, test), pd.concat([train, test]).shop.value_counts()[150:]
-    assert model.predict(pd.DataFrame({"shop": [*rarest.index, "new"]})).nunique() == 1
+    shops = pd.concat([train, test]).shop.value_counts().index
+    weights = KLIEP(1.0).fit(train, test).predict(pd.DataFrame({"shop": [*shops, "new"]}))
+    assert count_distinct(weights[150:]) == 1 < count_distinct(weights[:150])
 
 
 @overlap_aside
