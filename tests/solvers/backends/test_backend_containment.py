@@ -42,6 +42,7 @@ def commercial(monkeypatch):
 
     backend = Commercial()
     monkeypatch.setitem(defines.SOLVER_MAP_CONIC, "COPT", backend)
+    monkeypatch.setitem(defines.SOLVER_MAP_QP, "COPT", backend)  # where cvxpy 1.8 looks first
     installed = defines.INSTALLED_SOLVERS, defines.INSTALLED_CONIC_SOLVERS
     for names in installed:  # in place, since cvxpy has imported these lists by name
         names.append("COPT")
