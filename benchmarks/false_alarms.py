@@ -1,7 +1,6 @@
 """How often the p-value is below 0.05 when both samples come from one population.
 
-Usage: false_alarms.py [DRAWS] [--fit] [WORD]. With --fit, each draw is a whole default fit.
-Otherwise the search is left out, which is many times faster. WORD picks the cases that have it.
+Usage: false_alarms.py [DRAWS] [WORD]. Each draw is a whole fit. WORD picks the cases that have it.
 """
 
 import sys
@@ -13,7 +12,7 @@ from scipy.stats import rankdata
 
 from kliep_cvx import OverlapWarning
 from markdown_table import print_table
-from two_samples import p_of_fit, p_without_search, real
+from two_samples import p_of_fit, real
 
 WAGES = ("AER", "CPS1988")
 LOANS = ("modeldata", "lending_club")
@@ -99,6 +98,8 @@ CASES = {
     "wages, 300 rows and 1": rows(WAGES, 300, 1),
     "loans, 500 and 500 rows": rows(LOANS, 500, 500),
     "loans, 60 and 1,000 rows": rows(LOANS, 60, 1000),
+    "loans, 2,000 and 10 rows": rows(LOANS, 2000, 10),
+    "loans, 5,000 and 60 rows": rows(LOANS, 5000, 60),
     "houses with 74 columns, 200 and 200 rows": rows(("modeldata", "ames"), 200, 200),
     "ratings of 1,128 lecturers, 2,000 and 500 rows": rows(RATINGS, 2000, 500),
     "crashes with their survey weights": survey_weights,
@@ -116,18 +117,17 @@ CASES = {
 }
 
 
-def measure(name, draws, test):
+def measure(name, draws):
     samples = (CASES[name](np.random.default_rng(seed)) for seed in range(draws))
-    p = np.array([test(train, other, **design) for train, other, design in samples])
+    p = np.array([p_of_fit(train, other, **design) for train, other, design in samples])
     return [name, f"{np.mean(p < 0.05):.1%}", f"{np.mean(p < 0.01):.1%}"]
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", OverlapWarning)
     draws = next((int(word) for word in sys.argv[1:] if word.isdigit()), 1000)
-    test = p_of_fit if "--fit" in sys.argv else p_without_search
     word = next((word for word in sys.argv[1:] if word.isalpha()), "")
     print_table(
         ["samples", "below 0.05", "below 0.01"],
-        (measure(name, draws, test) for name in CASES if word in name),
+        (measure(name, draws) for name in CASES if word in name),
     )

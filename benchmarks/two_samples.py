@@ -46,4 +46,5 @@ def _coded(cells):
 
 
 def p_of_fit(X_train, X_test, **design):
-    return KLIEP().fit(X_train, X_test, **design).report().p_value
+    sigma = "auto" if len(X_test) > 1 else 1.0  # one row makes no folds
+    return KLIEP(sigma).fit(X_train, X_test, **design).report().p_value

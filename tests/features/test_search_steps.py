@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy.special import log_expit, logsumexp
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
@@ -16,6 +17,7 @@ from kliep_cvx._data.seeds import Seeds
 from kliep_cvx._features.axis import Axis
 from kliep_cvx._features.search.boosting import as_term, boost
 from kliep_cvx._features.search.find import find_shift
+from kliep_cvx._features.search.levels import _Effects
 from kliep_cvx._features.search.logistic import fit_logistic
 from kliep_cvx._features.search.measures import tabulate
 from kliep_cvx._features.search.pool import Pool
@@ -68,6 +70,35 @@ def test_held_out_positions_of_levels_promise_no_more_than_fresh_rows_get():
     truly = shares[1] @ shift.map.place(np.arange(400.0)[:, None])[:, 0]
     flattered = shift.map.place(test).mean() - truly
     assert -flattered < draw.share @ shift.held_out_test - truly < flattered / 4
+
+
+@pytest.mark.parametrize("n_test", [1500, 150])
+def test_the_evidence_for_levels_is_their_integrated_likelihood(n_test):
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet(np.full(100, 3), 2)
+    samples = prepared(
+        *(rng.choice(100, (n, 1), p=p) for n, p in zip([1500, n_test], shares, strict=True))
+    )
+    pool = Pool.of(samples)
+    (table,) = tabulate(samples.ranked, pool)
+    effects, level = _Effects(table, np.zeros(len(table.shares))), pool.prior_log_odds
+    found = effects.evidence(pool, effects.refit(pool, np.full(len(pool.weight), level)))
+
+    test, train = (table.totals(pool.weight * side) for side in (pool.is_test, 1 - pool.is_test))
+    grid = np.linspace(-12, 12, 1001)
+    logs = np.outer(test, log_expit(grid)) + np.outer(train, log_expit(-grid))
+    priors = (np.exp(-((grid - mean) ** 2) / 2 / effects.variance) for mean in level + grid / 12)
+    best = max(logsumexp(logs, axis=1, b=prior / prior.sum()).sum() for prior in priors)
+    nothing = np.sum(test * log_expit(level) + train * log_expit(-level))
+    assert 5 < found == pytest.approx(best - nothing, abs=1)
+
+
+@pytest.mark.parametrize("sizes", [(2000, 10), (30, 2000), (300, 2)])
+def test_a_small_samples_row_in_a_rare_level_is_no_shift(sizes):
+    for seed in range(15):
+        rng = np.random.default_rng(seed)
+        train, test = (rng.zipf(1.6, (n, 3)).clip(max=60).astype(str) for n in sizes)
+        assert find_shift(prepared(train, test), quick=True).p_value > 1e-3
 
 
 @pytest.fixture(scope="module")

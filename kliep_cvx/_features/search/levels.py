@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from math import log
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+from scipy.special import logsumexp
 
 from ..._types import Floats
 from ..terms import LevelTerm
@@ -16,6 +18,7 @@ _MAX_COLUMNS = 8  # bounds the time
 _ROWS_PER_CODE = 3  # numbers that repeat this often may be codes
 _STEPS = 3  # of Newton's method for one column, between turns of the others
 _LONGEST_STEP = 2.0  # in log odds; a level that one sample lacks would overshoot
+_NODES, _NODE_WEIGHTS = hermegauss(5)  # around each mode; a test compares them with a fine grid
 
 
 @dataclass(eq=False)
@@ -42,6 +45,27 @@ class _Effects:
             log_odds = log_odds + step[self.table.position]
         return log_odds
 
+    def evidence(self, pool: Pool, log_odds: Floats) -> float:
+        """Return the log likelihood ratio of the effects that ``log_odds`` has, integrated out.
+
+        A normal approximation will not do: when a row of a much smaller sample has a rare level,
+        it finds far more evidence than a row can hold.
+        """
+        information = self.sums(*pool.evaluate(log_odds)[1:])[0]
+        spread = (information + 1 / self.variance) ** -0.5
+        nodes = self.values + spread * _NODES[:, None]
+        without = log_odds - self.values[self.table.position]
+        losses = [pool.losses(without + node[self.table.position]) for node in nodes]
+        logs = -np.array([self.table.totals(loss) for loss in losses - pool.losses(without)])
+        logs += (_NODES[:, None] ** 2 - nodes**2 / self.variance) / 2
+        logs += np.log(_NODE_WEIGHTS[:, None] * spread / np.sqrt(2 * np.pi * self.variance))
+        each = logsumexp(logs[:, :-1], axis=0)
+        # Effects move the mean odds, so the intercept gets a Newton step to take that back.
+        posterior, nodes = np.exp(logs[:, :-1] - each), nodes[:, :-1]
+        mean = np.sum(posterior * nodes, axis=0)
+        learned = np.sum(self.variance - np.sum(posterior * (nodes - mean) ** 2, axis=0))
+        return float(each.sum() + mean.sum() ** 2 / (2 * max(learned, self.variance)))
+
     def term(self) -> LevelTerm:
         return LevelTerm(Lookup(self.table.column, self.table.values, self.values[:-1]))
 
@@ -56,10 +80,11 @@ def add_levels(pool: Pool, tables: list[Tabulated], smooth: Finding, fit: Regres
         profit = {effects: best_variance(*effects.sums(*slopes))[0] - cost for effects in waiting}
         if not (waiting := sorted((e for e in waiting if profit[e] > 0), key=profit.__getitem__)):
             break
-        chosen.append(waiting.pop())
-        merit += profit[chosen[-1]]
-        log_odds = chosen[-1].refit(pool, log_odds)
-        slopes = pool.evaluate(log_odds)[1:]
+        best = waiting.pop()
+        moved = best.refit(pool, log_odds)
+        if (gain := best.evidence(pool, moved) - cost) > 0:
+            chosen.append(best)
+            merit, log_odds, slopes = merit + gain, moved, pool.evaluate(moved)[1:]
     if not chosen:
         return smooth
     for effects in chosen:

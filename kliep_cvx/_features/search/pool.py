@@ -61,6 +61,10 @@ class Pool:
         residual = weight * (self.is_test - chance)
         return -float(weight @ loss), residual, weight * chance * (1 - chance)
 
+    def losses(self, log_odds: Floats) -> Floats:
+        """Return each row's part of minus the log likelihood."""
+        return self.weight * (np.logaddexp(0, log_odds) - self.is_test * log_odds)
+
     def left_out(self, values: Floats, within: Indices | None = None) -> Floats:
         """Sum the values of all that is held out with each row: one draw of it, or its group.
 
