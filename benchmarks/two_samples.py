@@ -22,18 +22,16 @@ def real(package, name, left_out=""):
     )
 
 
-def p_without_search(X_train, X_test, **design):
+def p_without_search(X_train, X_test):
     """Return the report's p-value as it is if the search adds no evidence.
 
-    The tables are small, their categories are the same and their groups are numbers, so they are
-    coded here at a fraction of the cost of reading them.
+    The tables are small and their categories are the same, so they are coded here at a fraction of
+    the cost of reading them.
     """
     drawn = []
-    for side, table in [("train", pd.DataFrame(X_train)), ("test", pd.DataFrame(X_test))]:
+    for table in X_train, X_test:
         rows = np.column_stack([_coded(column.array) for _, column in table.items()]).astype(float)
-        weight = np.asarray(design.get(f"{side}_weight", np.ones(len(rows))))
-        group = design.get(f"{side}_groups")
-        drawn.append(Drawn(rows, weight, group, np.arange(len(rows)), len(rows)))
+        drawn.append(Drawn(rows, np.ones(len(rows)), None, np.arange(len(rows)), len(rows)))
     *draws, ranked = observe(*drawn, [kind == "category" for kind in table.dtypes])
     train, test = (Sample(None, draw, draw.size, 1.0) for draw in draws)
     return combine(p_value(Samples(None, train, test, Seeds(0), ranked)), 0)

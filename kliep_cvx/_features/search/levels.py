@@ -76,15 +76,16 @@ def add_levels(pool: Pool, tables: list[Tabulated], smooth: Finding, fit: Regres
     cost, merit = log(max(len(waiting), 1)) + 2, 0.0
     chosen: list[_Effects] = []
     log_odds, slopes = fit.log_odds, (fit.residual, fit.curvature)
-    while len(chosen) < _MAX_COLUMNS:
+    while waiting and len(chosen) < _MAX_COLUMNS:
         profit = {effects: best_variance(*effects.sums(*slopes))[0] - cost for effects in waiting}
-        if not (waiting := sorted((e for e in waiting if profit[e] > 0), key=profit.__getitem__)):
-            break
-        best = waiting.pop()
-        moved = best.refit(pool, log_odds)
-        if (gain := best.evidence(pool, moved) - cost) > 0:
-            chosen.append(best)
-            merit, log_odds, slopes = merit + gain, moved, pool.evaluate(moved)[1:]
+        waiting = sorted((e for e in waiting if profit[e] > 0), key=profit.__getitem__)
+        while waiting:  # a column that fails changes no other's profit
+            best = waiting.pop()
+            moved = best.refit(pool, log_odds)
+            if (gain := best.evidence(pool, moved) - cost) > 0:
+                chosen.append(best)
+                merit, log_odds, slopes = merit + gain, moved, pool.evaluate(moved)[1:]
+                break
     if not chosen:
         return smooth
     for effects in chosen:

@@ -55,15 +55,18 @@ class Pool:
     ) -> tuple[float, Floats, Floats]:
         """Return the log likelihood, and each row's slope and curvature in it."""
         weight = self.weight if weight is None else weight
-        small = np.exp(-np.minimum(np.abs(log_odds), _SURE))
-        loss = np.log1p(small) + np.maximum(log_odds, 0) - self.is_test * log_odds
+        loss, small = self._loss_and_smaller_odds(log_odds)
         chance = np.where(log_odds > 0, 1, small) / (1 + small)
         residual = weight * (self.is_test - chance)
         return -float(weight @ loss), residual, weight * chance * (1 - chance)
 
     def losses(self, log_odds: Floats) -> Floats:
         """Return each row's part of minus the log likelihood."""
-        return self.weight * (np.logaddexp(0, log_odds) - self.is_test * log_odds)
+        return self.weight * self._loss_and_smaller_odds(log_odds)[0]
+
+    def _loss_and_smaller_odds(self, log_odds: Floats) -> tuple[Floats, Floats]:
+        small = np.exp(-np.minimum(np.abs(log_odds), _SURE))
+        return np.log1p(small) + np.maximum(log_odds, 0) - self.is_test * log_odds, small
 
     def left_out(self, values: Floats, within: Indices | None = None) -> Floats:
         """Sum the values of all that is held out with each row: one draw of it, or its group.
