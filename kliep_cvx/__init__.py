@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ._estimates.functions import estimate_mean, estimate_score
-    from ._estimates.monitoring.run import monitor
-    from ._estimates.monitoring.table import Monitoring
-    from ._estimates.result import Estimate
+    from ._infer.functions import estimate_mean, estimate_score
+    from ._infer.monitoring.run import monitor
+    from ._infer.monitoring.table import Monitoring
+    from ._infer.result import Estimate
     from ._report.result import ColumnBalance, Report
     from ._sklearn.kliep import KLIEP
     from ._sklearn.loading import load
@@ -38,17 +38,17 @@ _HOMES = {
     "KLIEP": "_sklearn.kliep",
     "ColumnBalance": "_report.result",
     "ConvergenceWarning": "_warnings",
-    "Estimate": "_estimates.result",
+    "Estimate": "_infer.result",
     "ImportanceWeighted": "_sklearn.training",
     "LogLinearKLIEP": "_sklearn.log_linear",
-    "Monitoring": "_estimates.monitoring.table",
+    "Monitoring": "_infer.monitoring.table",
     "OverlapWarning": "_warnings",
     "Report": "_report.result",
-    "estimate_mean": "_estimates.functions",
-    "estimate_score": "_estimates.functions",
+    "estimate_mean": "_infer.functions",
+    "estimate_score": "_infer.functions",
     "load": "_sklearn.loading",
     "make_weighted_scorer": "_sklearn.scoring",
-    "monitor": "_estimates.monitoring.run",
+    "monitor": "_infer.monitoring.run",
 }
 
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Generic
 
-from ._data.schema import Schema
-from ._models.interface import M
+from ._ratio.interface import M
 from ._report.result import Report
+from ._tables.schema import Schema
 
 
 @dataclass(frozen=True)

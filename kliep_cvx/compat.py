@@ -11,8 +11,8 @@ from sklearn.exceptions import NotFittedError
 
 from kliep_solvers import Solver, get_solver
 
-from ._models.interface import weights_of
-from ._models.kernel.model import KernelRatio
+from ._ratio.interface import weights_of
+from ._ratio.kernel.basis import KernelRatio
 from ._sklearn.kliep import KLIEP
 from ._types import Floats
 

@@ -17,14 +17,14 @@ from kliep_solvers import (
     register_solver,
 )
 
-from ._data.opening import open_rows
-from ._models.kernel.fit import tune
-from ._models.kernel.settings import check_settings
-from ._models.log_linear import settings as log_linear
-from ._models.log_linear.fit import validate
 from ._progress import Progress
+from ._ratio.kernel.program import tune
+from ._ratio.kernel.settings import check_settings
+from ._ratio.log_linear import program as log_linear
+from ._ratio.log_linear.fit import validate
 from ._sklearn.kliep import KLIEP, learn_features
 from ._sklearn.log_linear import LogLinearKLIEP, state
+from ._tables.stream import open_rows
 from ._warnings import solve
 
 __all__ = [

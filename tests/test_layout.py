@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-LAYERS = "_data _features _models _report _saving _sklearn _estimates plot _cli".split()  # noqa: SIM905
+LAYERS = "_tables _sampling _learn _shift _ratio _report _saving _sklearn _infer plot _cli".split()  # noqa: SIM905
 
 
 def imports(root, package):

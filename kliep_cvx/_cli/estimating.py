@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from .. import KLIEP, OverlapWarning, estimate_mean, estimate_score
 from .. import monitor as monitor_batches
-from .._estimates.metrics.catalog import find_metric
+from .._infer.metrics.catalog import find_metric
 from ..solvers import get_solver
 from .commands import design_arguments
 from .messages import printable

@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if fault := misuse(args):
         parser.error(fault)
     try:
-        from . import commands, estimating  # slow to import, so only once the arguments are good
+        from . import commands, estimating
 
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)

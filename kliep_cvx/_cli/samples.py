@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .._data.arrow_cells import arrow_cells
-from .._data.column import Column, learn_column
+from .._tables.arrow import arrow_cells
+from .._tables.schema import Column, learn_column
 from .files import Sheet, read_sheet
 from .messages import listed, note
 from .spellings import first_row

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._data.schema import Column
+from .._tables.schema import Column
 from .._types import Floats
 from .noise import ordered_noise, unordered_noise
 from .result import MOST_LEVELS, ColumnBalance, Histogram

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._data.prepare import Samples
-from .._features.shift import Shift
+from .._sampling.samples import Samples
+from .._shift.search import Shift
 from .._types import Floats
 from .clustering import looks_clustered
 from .noise import KOLMOGOROV
@@ -79,7 +79,7 @@ def no_shift_cautions(
     samples: Samples, columns: tuple[ColumnBalance, ...], unmatched: bool
 ) -> Iterator[str]:
     """Say so if the test could have missed even a large shift."""
-    size = min(min(side.size, side.draw.n_units) for side in (samples.train, samples.test))
+    size = min(min(side.size, side.subsample.n_clusters) for side in (samples.train, samples.test))
     large = np.array([column.ks_before > _BLIND for column in columns])
     if size < _TINY_SAMPLE / 2 or unmatched or (large.any() and size < _TINY_SAMPLE):
         worst = max(columns, key=lambda column: column.ks_before)
@@ -103,7 +103,7 @@ def _worst(columns: tuple[ColumnBalance, ...], chosen: Floats) -> str:
 
 def _left_on_axis(samples: Samples, shift: Shift, weighted: Floats) -> float:
     """Return the share of the mean difference on the learned axis that is left, if it matters."""
-    train, test = samples.train.draw, samples.test.draw
+    train, test = samples.train.subsample, samples.test.subsample
     if not weighted.any():
         return 0.0
     weighted = weighted / weighted.sum()

@@ -4,9 +4,9 @@ from itertools import product
 
 import numpy as np
 
-from .._data.design import Draw
-from .._data.prepare import Samples
-from .._data.ranks import Ranked
+from .._sampling.ranks import Ranked
+from .._sampling.samples import Samples
+from .._sampling.subsample import Subsample
 from .._types import Floats
 
 _LEAST_ROWS = 100  # with fewer, neither sign stands out from chance
@@ -21,7 +21,7 @@ _INTERLEAVED = 0.5  # a larger KS distance explains by itself why rows keep to t
 
 def looks_clustered(samples: Samples, largest_distance: float) -> bool:
     """Tell whether like rows come in runs, or lie in clumps that each belong to one sample."""
-    train, test = samples.train.draw, samples.test.draw
+    train, test = samples.train.subsample, samples.test.subsample
     columns = [c for c in samples.ranked if not c.is_text and c.n_observed > 1]
     if not columns or train.group is not None or test.group is not None:
         return False
@@ -35,7 +35,7 @@ def looks_clustered(samples: Samples, largest_distance: float) -> bool:
     return _lies_in_clumps(np.array([c.position[rows] / len(c.values) for c in columns]).T)
 
 
-def _comes_in_runs(draw: Draw, columns: list[Ranked], start: int) -> bool:
+def _comes_in_runs(draw: Subsample, columns: list[Ranked], start: int) -> bool:
     rows = draw.origin[:_MOST_ROWS]
     rows = start + rows[np.append(True, rows[1:] != rows[:-1])]  # copies are dealt with already
     if len(rows) < _LEAST_ROWS:

@@ -6,13 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data.column import Column
-from .._data.prepare import Samples
-from .._data.stream import RowStream
-from .._features.search.find import find_shift
-from .._models.log_linear.features import GAP
-from .._models.log_linear.margins import MISSING
-from .._models.log_linear.model import LogLinearModel
+from .._ratio.log_linear.margins import MISSING
+from .._ratio.log_linear.ratio import GAP, LogLinearModel
+from .._sampling.samples import Samples
+from .._shift.search import find_shift
+from .._tables.schema import Column
+from .._tables.stream import RowStream
 from . import wording
 from .balance import column_balance
 from .cautions import weight_cautions

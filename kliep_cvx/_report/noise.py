@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
-from .._data.prepare import Samples
-from .._features.evidence.contrast import Contrast
-from .._features.evidence.scores import Levels, Tabled
+from .._sampling.samples import Samples
+from .._shift.contrast import Contrast, Levels, Tabled
 from .._types import Floats
 
 KOLMOGOROV = 1.358  # the 95% quantile of the largest gap of a Brownian bridge
@@ -22,11 +21,11 @@ def column_sizes(samples: Samples) -> Floats:
     """Return for each column how many independent rows each sample is worth in it."""
     sides = samples.train, samples.test
     sizes = np.tile([side.size for side in sides], (len(samples.ranked), 1))
-    if all(side.draw.group is None for side in sides):
+    if all(side.subsample.group is None for side in sides):
         return sizes
-    contrast = Contrast(samples.train.draw, samples.test.draw)
-    drawn = np.array([1 / side.draw.size / side.draw.design_effect for side in sides])
-    of_groups = np.array([1 / side.draw.size for side in sides]) - drawn
+    contrast = Contrast(samples.train.subsample, samples.test.subsample)
+    drawn = np.array([1 / side.subsample.size / side.subsample.design_effect for side in sides])
+    of_groups = np.array([1 / side.subsample.size for side in sides]) - drawn
     # What a column's groups add is put down to each sample as the design effects are.
     blame = of_groups / of_groups.sum() if of_groups.sum() > 0 else drawn / drawn.sum()
     for index, column in enumerate(samples.ranked):

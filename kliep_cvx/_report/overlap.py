@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._data.prepare import Samples
-from .._features.shift import Shift
+from .._sampling.samples import Samples
+from .._shift.search import Shift
 from .result import ColumnBalance
 
 _LEAST_REACH = 20  # normal samples 2 deviations apart, which weighting can handle, stay within it
@@ -59,6 +59,8 @@ def _unmatched_on_axis(samples: Samples, shift: Shift) -> float:
     """Return the largest excess of test rows over what training rows reach, in an upper tail."""
     positions = np.concatenate([shift.held_out_train, shift.held_out_test])
     order = np.argsort(-positions)
-    shares = np.append(-reach(samples) * samples.train.draw.share, samples.test.draw.share)
+    shares = np.append(
+        -reach(samples) * samples.train.subsample.share, samples.test.subsample.share
+    )
     excess = np.cumsum(shares[order])[:-1]
     return min(float(excess[np.diff(positions[order]) < 0].max(initial=0)), 1.0)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.prepare import Samples
-from .._data.ranks import Ranked
-from .._data.schema import Column
-from .._data.stream import RowStream
+from .._sampling.ranks import Ranked
+from .._sampling.samples import Samples
+from .._tables.schema import Column
+from .._tables.stream import RowStream
 from .._types import Floats
 
 _FINE_BINS = 1000  # so a distance is off by 0.001 or so
@@ -53,7 +53,7 @@ def tallies(samples: Samples, weights: RowStream, drawn_weighted: Floats) -> Ite
         return map(
             partial(_of_draws, samples, drawn_weighted), samples.schema.columns, samples.ranked
         )
-    pooled = np.concatenate([train.draw.share, test.draw.share])
+    pooled = np.concatenate([train.subsample.share, test.subsample.share])
     bins = [
         _thinned(_bins(column, ranked, totals := ranked.totals(pooled)), column, totals)
         for column, ranked in zip(samples.schema.columns, samples.ranked, strict=True)
@@ -66,7 +66,11 @@ def tallies(samples: Samples, weights: RowStream, drawn_weighted: Floats) -> Ite
 
 def _of_draws(samples: Samples, weighted: Floats, column: Column, ranked: Ranked) -> Tally:
     train, test = slice(len(weighted)), slice(len(weighted), None)
-    parts = (samples.train.draw.share, train), (weighted, train), (samples.test.draw.share, test)
+    parts = (
+        (samples.train.subsample.share, train),
+        (weighted, train),
+        (samples.test.subsample.share, test),
+    )
     totals = np.array([ranked.totals(*part) for part in parts])
     bins, observed = _bins(column, ranked, totals[0] + totals[2]), ranked.n_observed
     counts = np.zeros((3, len(bins.edges) + 2))

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data.prepare import Samples
-from .._data.stream import RowStream
-from .._features.evidence import ALPHA
-from .._features.shift import Shift
-from .._models.interface import Certificate
+from .._ratio.interface import Certificate
+from .._sampling.samples import Samples
+from .._shift.search import Shift
+from .._shift.two_sample_test import ALPHA
+from .._tables.stream import RowStream
 from .._types import Floats
 from . import wording
 from .balance import column_balance
@@ -61,7 +61,7 @@ def diagnose(
         effective_share=figures.effective_share,
         largest_weight=figures.largest,
         largest_weight_share=figures.largest_part,
-        kl_divergence=max(0.0, float(test.draw.share @ shift.held_out_test)),
+        kl_divergence=max(0.0, float(test.subsample.share @ shift.held_out_test)),
         gap=solution.gap,
         certified=solution.certified,
         sigma=np.nan,

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._data.prepare import Sample
-from .._data.stream import RowStream
+from .._sampling.samples import Sample
+from .._tables.stream import RowStream
 from .._types import Floats, sum_by
 
 WEIGHT_EDGES = np.logspace(-6, 10, 8 * 16 + 1)  # eight bars to a factor of ten
@@ -28,7 +28,7 @@ class WeightFigures:
 def weight_figures(train: Sample, weights: RowStream) -> WeightFigures:
     histogram, sums, largest = weights.reduce(_summarize, _merge)
     total, by_share, by_part, shares, negligible = sums
-    if train.draw.reading == "counts":
+    if train.subsample.reading == "counts":
         rows = before = train.rows.total_weight
         size = rows * total**2 / by_share
     else:
@@ -46,7 +46,7 @@ def weight_figures(train: Sample, weights: RowStream) -> WeightFigures:
 
 def weighted_draw(train: Sample, weights: RowStream) -> Floats:
     """Return the part of each distinct row of the draw."""
-    draw = train.draw
+    draw = train.subsample
     drawn, _ = weights.through_steps(weights.take(draw.positions))
     return sum_by(draw.origin, draw.origin_share * drawn, len(draw.rows))
 

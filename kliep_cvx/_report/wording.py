@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .._data.prepare import Samples
+from .._sampling.samples import Samples
 from .overlap import Overlap
 from .weights import WeightFigures
 
@@ -51,7 +51,7 @@ def too_few(weights: WeightFigures, remedy: str, causes: Sequence[str]) -> str:
 def design(samples: Samples) -> Iterator[str]:
     """Say so for each sample whose rows were not counted as independent draws."""
     for name, sample in [("training", samples.train), ("test", samples.test)]:
-        draw, rows = sample.draw, f"{sample.rows.n_rows:,} {name} rows"
+        draw, rows = sample.subsample, f"{sample.rows.n_rows:,} {name} rows"
         size = f"are worth about {sample.size:,.0f} independent ones."
         if draw.reading == "counts":
             yield (
@@ -61,8 +61,8 @@ def design(samples: Samples) -> Iterator[str]:
         if draw.reading == "copies":
             yield f"Exact copies of a row count as one draw, so the {rows} {size}"
         if draw.group is not None:
-            groups = "at least " * (sample.drawn_share < 1) + f"{draw.n_units:,} groups"
-            other = samples.train.draw.group if name == "test" else None
+            groups = "at least " * (sample.drawn_share < 1) + f"{draw.n_clusters:,} groups"
+            other = samples.train.subsample.group if name == "test" else None
             if other is not None and (shared := len(np.intersect1d(draw.group, other))):
                 groups += f", {shared:,} of them shared with the training rows,"
             yield f"The {rows} come in {groups} and {size}"

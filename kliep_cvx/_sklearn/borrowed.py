@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from .._data.frames import column_names
+from .._tables.frames import column_names
 from .._types import Floats
 from .weighter import Weighter
 

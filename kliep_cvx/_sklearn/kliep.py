@@ -9,22 +9,19 @@ import numpy as np
 
 from kliep_solvers import Solver, check_size
 
-from .._data.groups import Groups
-from .._data.prepare import Samples, prepare
-from .._data.samples import open_samples
-from .._data.seeds import RandomState
-from .._data.stream import RowStream
-from .._features.columns import ColumnFeatures
-from .._features.interface import Features
-from .._features.search.find import find_shift
-from .._features.shift import Shift
-from .._models.interface import finite_exp
-from .._models.kernel.fit import fit_kernels
-from .._models.kernel.model import KernelModel
-from .._models.kernel.settings import Settings, check_settings
 from .._progress import Progress
+from .._ratio.interface import Features, finite_exp
+from .._ratio.kernel.basis import KernelModel
+from .._ratio.kernel.program import fit_kernels
+from .._ratio.kernel.settings import Settings, check_settings
 from .._report.verdict import diagnose
 from .._result import FitResult
+from .._sampling.clusters import Groups
+from .._sampling.samples import Samples, open_samples, prepare
+from .._sampling.seeds import RandomState
+from .._shift.columns import ColumnFeatures
+from .._shift.search import Shift, find_shift
+from .._tables.stream import RowStream
 from .._types import Floats
 from .._warnings import OverlapWarning
 from .weighter import Weighter

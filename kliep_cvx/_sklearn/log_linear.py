@@ -13,18 +13,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from kliep_solvers import Solver
 
-from .._data.chosen import detached
-from .._data.groups import Groups, open_groups
-from .._data.opening import is_dask, open_rows
-from .._data.samples import open_samples, warn_if_reordered
-from .._data.seeds import RandomState
-from .._data.stream import RowStream
-from .._models.log_linear.fit import fit_log_linear, validate
-from .._models.log_linear.problem import Balancing, balancing
-from .._models.log_linear.settings import Settings, check_settings
+from .._ratio.log_linear.fit import fit_log_linear, validate
+from .._ratio.log_linear.program import Balancing, Settings, balancing, check_settings
 from .._report.verdict import POOR_KEPT_SHARE
+from .._sampling.clusters import Groups, open_groups
+from .._sampling.samples import open_samples, warn_if_reordered
+from .._sampling.seeds import RandomState
 from .._saving.model import write_model
 from .._saving.records.saved import Saved
+from .._tables.chosen import detached
+from .._tables.stream import RowStream, is_dask, open_rows
 from .._warnings import OverlapWarning
 from .kliep import KLIEP
 from .pending import Kept, PendingResult

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from .._data.chosen import ChosenSchema, detached, narrowed
-from .._data.column import learn_column
-from .._data.frames import Frame, Table, columns_of
-from .._data.groups import Groups
-from .._data.prepare import MAX_DRAWN_ROWS, choose_rows, prepare
-from .._data.seeds import Seeds
-from .._data.stream import RowStream
-from .._models.log_linear.model import LogLinearModel
+from .._ratio.log_linear.ratio import LogLinearModel
 from .._report.log_linear import against_rows, against_targets, margins_of
 from .._report.result import Report
 from .._report.wording import listed
 from .._result import FitResult
+from .._sampling.clusters import Groups
+from .._sampling.samples import MAX_DRAWN_ROWS, choose_rows, prepare
+from .._sampling.seeds import Seeds
+from .._tables.chosen import ChosenSchema, detached, narrowed
+from .._tables.frames import Frame, Table, columns_of
+from .._tables.schema import learn_column
+from .._tables.stream import RowStream
 
 _MAX_COPIED_CELLS = 2_000_000  # 16 MB; of a larger table, only a draw is copied
 _WITNESS_ROWS = 2000  # a change to one row in a thousand is unlikely to miss them all

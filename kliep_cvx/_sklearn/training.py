@@ -13,9 +13,8 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.opening import open_rows
-from .._data.row_weights import checked_weight
-from .._data.samples import warn_if_reordered
+from .._sampling.samples import warn_if_reordered
+from .._tables.stream import checked_weight, open_rows
 from .._types import Floats
 from .borrowed import capped_weights, is_fitted, unwrap
 from .kliep import KLIEP

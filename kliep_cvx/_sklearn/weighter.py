@@ -13,13 +13,12 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.opening import is_dask, open_columns, open_rows
-from .._data.prepare import coded
-from .._data.stream import RowStream
-from .._models.interface import Ratio, Solved, weights_of
+from .._ratio.interface import Ratio, Solved, weights_of
 from .._report.result import Report
 from .._result import FitResult
+from .._sampling.samples import coded
 from .._saving.model import write_model
+from .._tables.stream import RowStream, is_dask, open_columns, open_rows
 from .._types import Floats
 from .._warnings import ConvergenceWarning
 

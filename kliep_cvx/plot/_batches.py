@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 
-from .._estimates.monitoring.table import Monitoring
-from .._features.evidence import ALPHA
+from .._infer.monitoring.table import Monitoring
+from .._shift.two_sample_test import ALPHA
 from ._style import TEST, TRAINING, WEIGHTED, plain, title_and_legend
 
 _VERDICTS = {"no shift": TRAINING, "usable": WEIGHTED, "poor overlap": TEST}

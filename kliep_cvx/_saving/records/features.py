@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..._data.schema import Schema
-from ..._features.axis import Axis
-from ..._features.columns import ColumnMap
+from ..._shift.columns import ColumnMap
+from ..._shift.log_ratio import LogRatioModel
+from ..._tables.schema import Schema
 from ..._types import Floats
 from ..archive import Tree
 from ..reading import FINITE, POSITIVE, Record
@@ -16,13 +16,13 @@ from .trees import LEVELS, TREES
 TERMS: Tags = {"smooth": SMOOTH, "levels": LEVELS, "trees": TREES}
 
 
-def _write_axis(axis: Axis) -> Tree:
+def _write_axis(axis: LogRatioModel) -> Tree:
     return {"terms": [write_tagged(TERMS, t) for t in axis.terms], "intercept": axis.intercept}
 
 
-def _read_axis(record: Record, schema: Schema) -> Axis:
+def _read_axis(record: Record, schema: Schema) -> LogRatioModel:
     terms = tuple(read_tagged(TERMS, term, schema) for term in record.records("terms"))
-    return Axis(terms, record.number("intercept"))
+    return LogRatioModel(terms, record.number("intercept"))
 
 
 def _write_columns(columns: ColumnMap) -> Tree:
@@ -65,6 +65,6 @@ def _read_pooled(record: Record, schema: Schema) -> tuple[int, Floats]:
 
 
 FEATURES: Tags = {
-    "axis": Kind(Axis, _write_axis, _read_axis),
+    "axis": Kind(LogRatioModel, _write_axis, _read_axis),
     "columns": Kind(ColumnMap, _write_columns, _read_columns),
 }

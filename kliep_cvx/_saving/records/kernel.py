@@ -4,9 +4,8 @@ import numpy as np
 
 from kliep_solvers import Solution
 
-from ..._data.schema import Schema
-from ..._models.kernel.basis import Basis
-from ..._models.kernel.model import KernelModel, KernelRatio
+from ..._ratio.kernel.basis import Basis, KernelModel, KernelRatio
+from ..._tables.schema import Schema
 from ..archive import Tree
 from ..reading import LOGARITHM, NOT_NEGATIVE, POSITIVE, ROUNDING, SHARE, Range, Record
 from ..tags import read_tagged, write_tagged

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..._data.schema import Schema
-from ..._models.kernel.model import KernelModel
+from ..._ratio.kernel.basis import KernelModel
 from ..._result import FitResult
+from ..._tables.schema import Schema
 from ..._types import Floats
 from ..archive import Tree
 from ..reading import Record

@@ -6,14 +6,19 @@ import numpy as np
 
 from kliep_solvers import LogLinearSolution
 
-from ..._data.chosen import ChosenSchema, renamed
-from ..._data.column import Column
-from ..._data.schema import Schema
-from ..._models.log_linear.features import GAP, VALUE, BalancedFeatures
-from ..._models.log_linear.model import BaseRatio, LogLinearModel, LogLinearRatio
+from ..._ratio.log_linear.ratio import (
+    GAP,
+    VALUE,
+    BalancedFeatures,
+    BaseRatio,
+    LogLinearModel,
+    LogLinearRatio,
+)
 from ..._report.margins import Margin, MarginsReport
 from ..._report.result import Report
 from ..._result import FitResult
+from ..._tables.chosen import ChosenSchema, renamed
+from ..._tables.schema import Column, Schema
 from ..archive import Tree
 from ..reading import FINITE, NOT_NEGATIVE, ROUNDING, SHARE, Range, Record
 from ..tags import Kind

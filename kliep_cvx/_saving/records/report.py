@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..._data.schema import Column, Schema
-from ..._models.interface import Certificate
+from ..._ratio.interface import Certificate
 from ..._report.result import ColumnBalance, Histogram, Report
+from ..._tables.schema import Column, Schema
 from ..._types import Floats
 from ..archive import Tree
 from ..reading import NOT_NEGATIVE, SHARE, SORTED, Record

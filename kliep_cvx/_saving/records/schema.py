@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..._data.rounding import Anchors
-from ..._data.schema import Column, Schema
+from ..._tables.rounding import Anchors
+from ..._tables.schema import Column, Schema
 from ..._types import Floats
 from ..archive import Tree
 from ..reading import FINITE, Record

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..._data.schema import Schema
-from ..._features.terms import Bumps, Polynomial, Ramps, SmoothTerm
-from ..._features.variables import Indicator, Score
+from ..._learn.variables import Indicator, Score
+from ..._shift.log_ratio import Bumps, Polynomial, Ramps, SmoothTerm
+from ..._tables.schema import Schema
 from ..archive import Tree
 from ..reading import FINITE, POSITIVE, SHARE, SORTED, Record
 from ..tags import Kind, Tags, read_tagged, write_tagged

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..._data.schema import Schema
-from ..._features.terms import LevelTerm
-from ..._features.trees import LEAVES, Cells, TreeTerm
-from ..._features.variables import Lookup
+from ..._learn.trees import LEAVES, Cells, TreeTerm
+from ..._learn.variables import Lookup
+from ..._shift.log_ratio import LevelTerm
+from ..._tables.schema import Schema
 from ..archive import Tree
 from ..reading import SORTED, Range, Record
 from ..tags import Kind, Tags, read_tagged, write_tagged

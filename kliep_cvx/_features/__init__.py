@@ -1,1 +1,0 @@
-"""Step 2, features: coded rows become points, as plain columns or on a learned axis."""

@@ -1,1 +1,0 @@
-"""Learn the axis along which two samples differ."""

@@ -1,1 +1,0 @@
-"""The ratio as a sum of Gaussian kernels."""

@@ -1,0 +1,83 @@
+"""Check the arguments that all weighters share."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from kliep_solvers import Solver, solve
+
+from .._sampling.seeds import Seeds
+
+
+@dataclass(frozen=True)
+class Method:
+    """A solver and how to run it."""
+
+    solver: Solver
+    options: dict[str, Any] | None
+    tol: float
+
+    def solve(self, problem: Any) -> Any:
+        """Solve without a warning: the estimator gives one for the whole fit."""
+        return solve(problem, self.solver, tol=self.tol, options=self.options, warn=False)
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """An estimator's arguments. Each check raises a ValueError that names the one at fault."""
+
+    given: Mapping[str, Any]
+
+    def require(self, name: str, holds: bool, expected: str) -> None:
+        if not holds:
+            raise ValueError(f"{name} must be {expected}, got {self.given[name]!r}.")
+
+    def is_auto(self, name: str) -> bool:
+        return isinstance(self.given[name], str) and self.given[name] == "auto"
+
+    def cv(self) -> Any:
+        cv = self.given["cv"]
+        splits = hasattr(cv, "split") and not isinstance(cv, str)
+        holds = splits or (is_count(cv) and cv >= 2)
+        self.require("cv", holds, "2 or more, or a scikit-learn splitter")
+        return cv
+
+    def max_weight(self) -> float | None:
+        cap = self.given["max_weight"]
+        holds = cap is None or (is_number(cap) and cap >= 1)
+        self.require("max_weight", holds, "None, or at least 1")
+        return None if cap is None else float(cap)
+
+    def method(self, solver: Solver) -> Method:
+        tol, options = self.given["tol"], self.given["solver_options"]
+        self.require("tol", is_number(tol) and tol > 0, "a positive number")
+        self.require("solver_options", isinstance(options, dict | None), "None or a dict")
+        return Method(solver, options, tol)
+
+    def seeds(self) -> Seeds:
+        seed = self.given["random_state"]
+        generates = isinstance(seed, np.random.Generator | np.random.RandomState | None)
+        self.require(
+            "random_state",
+            generates or (is_count(seed) and seed >= 0),
+            "None, an integer of at least 0, or a NumPy random generator",
+        )
+        return Seeds.of(seed)
+
+
+def as_list(value: Any) -> list[Any]:
+    if isinstance(value, np.ndarray):
+        return value.ravel().tolist()
+    return list(value) if np.iterable(value) and not isinstance(value, str) else [value]
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)

@@ -1,0 +1,1 @@
+"""The ratio as a sum of kernels."""

@@ -1,0 +1,202 @@
+"""Likelihood cross validation of the kernel width and the number of centres."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed
+from scipy.optimize import brentq
+from scipy.special import entr, expit, log_expit, logit
+
+from kliep_solvers import Problem, SolverError
+
+from ..._progress import Progress
+from ..._sampling.folds import Split, folds
+from ..._sampling.subsample import Subsample
+from ..._types import Floats, sum_by
+from ..arguments import Method
+from ..interface import finite_exp
+from .basis import Basis, log_sum
+from .centers import CenterPool
+from .settings import Settings
+
+Family = Callable[[Floats, float], Basis]  # from centres and a width
+
+_AXIS_FOLD_CENTERS = 16  # on one axis, they score a width as well as any larger number
+_LARGEST_SCORE = 1e150  # its square is still a finite number
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The candidates, and the observations and their points to try them on."""
+
+    family: Family
+    sigmas: list[float]
+    penalties: Floats  # for each width, what is taken off its mean score before ranking
+    counts: list[int]
+    pool: CenterPool
+    train: Subsample
+    test: Subsample
+    train_points: Floats
+    test_points: Floats
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Every candidate's scores, and what went wrong in the first fold that had trouble."""
+
+    sigma: Floats
+    n_centers: Any
+    penalty: Floats
+    scores: Floats  # a row for each candidate and a column for each fold
+    trouble: str | None = None
+
+    @property
+    def mean(self) -> Floats:
+        return self.scores.mean(axis=1) if self.scores.size else np.full(len(self.sigma), np.nan)
+
+    @property
+    def order(self) -> Any:
+        """Candidates from best to worst; NaN is last, and a tie goes to the wider kernel."""
+        return np.lexsort((-self.sigma, self.penalty - self.mean))
+
+    def table(self) -> dict[str, Any]:
+        """Return columns of equal length, for ``cv_results_``."""
+        finite = np.clip(self.scores, -_LARGEST_SCORE, _LARGEST_SCORE)
+        return {
+            "sigma": self.sigma,
+            "n_centers": self.n_centers,
+            "mean_score": self.mean,
+            "std_score": finite.std(axis=1) if finite.size else self.mean,
+            "penalty": self.penalty,
+            "rank": np.argsort(self.order) + 1,
+            **{f"split{fold}_score": scores for fold, scores in enumerate(self.scores.T)},
+        }
+
+
+def cross_validate(grid: Grid, settings: Settings, progress: Progress) -> Validation:
+    """Score every candidate on every fold. A lone candidate needs no folds."""
+    sigma, penalty = np.tile([grid.sigmas, grid.penalties], len(grid.counts))
+    n_centers = np.repeat(grid.counts, len(grid.sigmas))
+    if len(sigma) == 1:
+        return Validation(sigma, n_centers, penalty, np.empty((1, 0)))
+    rng = settings.seeds.stream("folds")
+    splits = folds(grid.train, grid.test, settings.cv, rng, settings.holdout_train)
+    counts = grid.counts
+    if grid.pool.evenly and len(counts) == 1:
+        counts = [min(counts[0], _AXIS_FOLD_CENTERS)]
+    test_share = grid.test.size / (grid.train.size + grid.test.size)
+    tasks = [
+        delayed(_score_widths)(
+            grid.sigmas,
+            grid.pool.points[grid.pool.choose(count, grid.pool.allowed(grid.test, test))],
+            _Fold(test_share, *_parts(grid.train_points, train), *_parts(grid.test_points, test)),
+            grid.family,
+            settings.smoothing / grid.train.size / train.fitted.sum(),
+            settings.folds,
+        )
+        for count in counts
+        for train, test in splits
+    ]
+    progress.expect(len(tasks))
+    scores, trouble = [], None
+    # Processes, whatever joblib is set to: cvxpy is not thread-safe.
+    for fold_scores, failure in Parallel(settings.n_jobs, "loky", return_as="generator")(tasks):
+        scores.append(fold_scores)
+        trouble = trouble or failure
+        progress.step()
+    by_count = np.reshape(scores, (len(grid.counts), len(splits), len(grid.sigmas)))
+    result = Validation(sigma, n_centers, penalty, np.hstack(list(by_count)).T, trouble)
+    if np.isnan(result.mean).all():
+        raise SolverError(
+            f"Solver {settings.folds.solver.name!r} gave no finite score for any candidate. "
+            "Try wider kernels, or sigma='auto' with solver='auto'."
+        )
+    return result
+
+
+class _Part(NamedTuple):
+    points: Floats
+    share: Floats
+
+
+@dataclass(frozen=True)
+class _Fold:
+    test_share: float  # of both samples' evidence
+    train: _Part
+    held_train: _Part
+    test: _Part
+    held_test: _Part
+
+    def __post_init__(self) -> None:
+        if not all(len(part.share) for part in (self.train, self.test, self.held_test)):
+            raise ValueError("cv gave a fold with no rows on one side. Use fewer folds.")
+
+    def problem(self, basis: Basis, smoothing: float, start: Floats | None) -> Problem:
+        return Problem(
+            basis.log_kernel(self.test.points),
+            log_sum(basis.log_kernel(self.train.points), self.train.share),
+            test_weight=self.test.share,
+            smoothing=smoothing,
+            start=start,
+        )
+
+    def score(self, basis: Basis, log_alpha: Floats) -> float:
+        """Return the held-out mean log weight, less the excess of held-out training weight."""
+        (train, train_share), (test, test_share) = self.held_train, self.held_test
+        at_test = basis.log_ratio(log_alpha, test)
+        if not len(train):
+            return float(test_share @ at_test)
+        at_train = basis.log_ratio(log_alpha, train)
+        if basis.tilt_until is None:
+            return float(test_share @ at_test + 1 - train_share @ finite_exp(at_train))
+        return self._shape_score(at_train, at_test)
+
+    def _shape_score(self, at_train: Floats, at_test: Floats) -> float:
+        """Return the gain in the likelihood of each row's sample, at the ratio's best scale.
+
+        A tilted ratio has no bound, so one training row can decide both its scale and the usual
+        score. This one has the same optimum, and no such rows.
+        """
+        p, at_both = self.test_share, np.append(at_train, at_test)
+        share = np.append((1 - p) * self.held_train.share, p * self.held_test.share)
+        reach = np.abs(at_both).max() + 1
+        odds = at_both + logit(p)
+        odds += brentq(lambda offset: share @ expit(odds + offset) - p, -reach, reach, xtol=1e-4)
+        odds[: len(at_train)] *= -1
+        return float(share @ log_expit(odds) + entr(p) + entr(1 - p))
+
+
+def _parts(points: Floats, split: Split) -> Iterator[_Part]:
+    """Yield the fitted and the held-out rows. Equal points of a line are merged."""
+    for weight in split:
+        rows, weight = points[weight > 0], weight[weight > 0]
+        if rows.shape[1] == 1:
+            values, position = np.unique(rows[:, 0], return_inverse=True)
+            rows, weight = values[:, None], sum_by(position, weight)
+        yield _Part(rows, weight / weight.sum())
+
+
+def _score_widths(
+    sigmas: list[float],
+    centers: Floats,
+    fold: _Fold,
+    family: Family,
+    smoothing: float,
+    method: Method,
+) -> tuple[Floats, str | None]:
+    """Score one fold from wide to narrow, starting each solve from the last."""
+    scores, start, trouble = np.full(len(sigmas), np.nan), None, None
+    for index in np.argsort(sigmas)[::-1]:
+        basis = family(centers, sigmas[index])
+        problem = fold.problem(basis, smoothing, start)
+        try:
+            solution = method.solve(problem)
+        except SolverError as error:
+            trouble = f"At sigma={sigmas[index]:.3g}: {error}"
+            continue
+        scores[index], start = fold.score(basis, solution.log_alpha), solution.x
+        if not solution.certified:
+            trouble = f"At sigma={sigmas[index]:.3g}: {solution.advice}"
+    return scores, trouble

@@ -1,0 +1,191 @@
+"""From prepared samples and their features to a ratio of kernels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+from typing import TypeVar
+
+import numpy as np
+
+from kliep_solvers import Problem
+
+from ..._progress import Progress
+from ..._sampling.samples import Samples, choose_rows, coded
+from ..._tables.stream import RowStream
+from ..._types import Floats, Indices
+from ..interface import FeatureMap, Features, Solved, training_weights
+from .basis import FAR, Basis, KernelModel, KernelRatio, blocks, log_sum
+from .centers import CenterPool, given_pool, landmark_pool
+from .lcv import Grid, Validation, cross_validate
+from .settings import Settings
+
+T = TypeVar("T")
+
+_MAX_DENSE_CELLS = 2_000_000  # above this, passes over cache-sized blocks are faster
+_SAMPLE_ROWS = 5000  # their optimum is near enough for Newton's method to finish in a few passes
+_LARGEST_LOG_ALPHA = 1e6  # beyond it, one float holds too few digits, so the kernel takes a part
+_MAX_CACHED_CELLS = 5_000_000  # 40 MB of points; more are placed again in each pass
+
+
+@dataclass(frozen=True)
+class StreamedKernel:
+    """A basis at a sample's points, never held whole: the solvers' ``KernelRows``."""
+
+    points: RowStream
+    basis: Basis
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.points.n_rows, len(self.basis)
+
+    def reduce(
+        self,
+        summarize: Callable[[Floats, Floats], T],
+        merge: Callable[[T, T], T],
+        columns: Indices | None = None,
+    ) -> T:
+        basis = self.basis if columns is None else self.basis.only(columns)
+        return self.points.reduce(partial(_reduce_blocks, basis, summarize, merge), merge)
+
+    def sample(self) -> tuple[Floats, Floats]:
+        size = min(_SAMPLE_ROWS, 5 * _MAX_DENSE_CELLS // len(self.basis))
+        rows = choose_rows(self.points.n_rows, size, np.random.default_rng(0))
+        points, weight = self.points.through_steps(self.points.take(rows))
+        if points.shape[1] == 1:
+            points, weight = _binned(self.points, points[:, 0])
+        weight = weight if weight.any() else np.ones(len(weight))  # it is only a starting guess
+        return self.basis.log_kernel(points), weight / weight.sum()
+
+
+def build_problem(
+    train: RowStream, test: RowStream, basis: Basis, smoothing: float, max_weight: float | None
+) -> tuple[Problem, Basis]:
+    """State the program on every row of two samples of points; small ones are held whole."""
+    log_mass = _log_mass(train, basis)
+    if not smoothing and log_mass.min() < -_LARGEST_LOG_ALPHA:
+        basis = replace(basis, log_height=-log_mass[: len(basis.centers)])
+        log_mass = _log_mass(train, basis)
+    log_kernel, test_weight = _kernel_of(test, basis)
+    problem = Problem(
+        log_kernel,
+        log_mass,
+        test_weight=test_weight,
+        smoothing=smoothing,
+        train_log_kernel=StreamedKernel(train, basis),
+        max_weight=max_weight,
+    )
+    return problem, basis
+
+
+def _log_mass(train: RowStream, basis: Basis) -> Floats:
+    return StreamedKernel(train, basis).reduce(log_sum, lambda a, b: np.logaddexp(a, b))
+
+
+def _kernel_of(points: RowStream, basis: Basis) -> tuple[Floats | StreamedKernel, Floats | None]:
+    if points.lazy or points.n_rows * len(basis) > _MAX_DENSE_CELLS:
+        return StreamedKernel(points, basis), None
+    rows, weight = points.through_steps(points.parts)
+    return basis.log_kernel(rows), weight
+
+
+def _binned(points: RowStream, drawn: Floats) -> tuple[Floats, Floats]:
+    """Return the mean and the share of all points of a line in fine bins.
+
+    Their optimum is so near the true one that a single pass often certifies it.
+    """
+    low, high = np.clip([drawn.min(), drawn.max()], -FAR, FAR)
+    even = np.linspace(low - (high - low) / 2, high + (high - low) / 2, len(drawn) // 2)
+    edges = np.union1d(drawn[::2], even)
+    share, total = points.reduce(partial(_bin_sums, edges), add)
+    return (total[share > 0] / share[share > 0])[:, None], share[share > 0]
+
+
+def _bin_sums(edges: Floats, points: Floats, share: Floats) -> Floats:
+    bins = np.searchsorted(edges, points[:, 0])
+    return np.array([np.bincount(bins, w, len(edges) + 1) for w in (share, share * points[:, 0])])
+
+
+def _reduce_blocks(
+    basis: Basis,
+    summarize: Callable[[Floats, Floats], T],
+    merge: Callable[[T, T], T],
+    points: Floats,
+    share: Floats,
+) -> T:
+    pieces = blocks(len(points), len(basis))
+    return reduce(merge, (summarize(basis.log_kernel(points[b]), share[b]) for b in pieces))
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """The final problem, and what was chosen on the way to it."""
+
+    problem: Problem
+    basis: Basis
+    centers: Floats  # as coded rows
+    validation: Validation
+    train_points: RowStream
+
+
+def fit_kernels(
+    samples: Samples, features: Features, settings: Settings, progress: Progress
+) -> Solved[KernelModel]:
+    """Tune the program, and solve it once with the user's solver."""
+    tuned = tune(samples, features, settings, progress)
+    solution = settings.final.solve(tuned.problem)
+    table = tuned.validation.table()
+    for name, value in {"smoothing": settings.smoothing, **features.details}.items():
+        table[name] = np.full(len(table["sigma"]), value)
+    ratio = KernelRatio(features.map, tuned.basis, solution.log_alpha)
+    log_weights = tuned.train_points.then(partial(ratio.basis.log_ratio, ratio.log_alpha), 1)
+    return Solved(
+        KernelModel(ratio, tuned.centers, features.scale, solution, table),
+        training_weights(log_weights, settings.max_weight),
+        tuned.validation.trouble,
+    )
+
+
+def tune(samples: Samples, features: Features, settings: Settings, progress: Progress) -> Tuned:
+    """Choose the centres and the width, and state the problem on every row."""
+    train, test = samples.train, samples.test
+    pool = _center_pool(samples, features, settings.centers)
+    counts = settings.center_counts(test.rows.n_rows)
+    counts = list(dict.fromkeys(min(count, len(pool.points)) for count in counts))
+    if settings.sigmas:
+        sigmas, penalties = settings.sigmas, np.zeros(len(settings.sigmas))
+    else:
+        sigmas, penalties = features.lengths(pool.points)
+    family = partial(
+        Basis, constant=settings.constant, tilt_until=features.tilt_until(settings.max_weight)
+    )
+    grid = Grid(
+        family, sigmas, penalties, counts, pool, train.subsample, test.subsample, *features.held_out
+    )
+    validation = cross_validate(grid, settings, progress)
+
+    best = validation.order[0]
+    chosen = pool.choose(validation.n_centers[best])
+    train_points = _placed(train.rows, features.map)
+    problem, basis = build_problem(
+        train_points,
+        _placed(test.rows, features.map),
+        family(pool.points[chosen], float(validation.sigma[best])),
+        settings.smoothing / train.size,
+        settings.max_weight,
+    )
+    return Tuned(problem, basis, pool.coded[chosen], validation, train_points)
+
+
+def _center_pool(samples: Samples, features: Features, given: RowStream | None) -> CenterPool:
+    if given is None:
+        return landmark_pool(samples.test.subsample, features)
+    given = coded(given, samples.schema)
+    rows = given.through_steps(given.take(np.arange(given.n_rows)))[0]
+    return given_pool(samples.test.subsample, rows, features.map.place(rows))
+
+
+def _placed(rows: RowStream, features: FeatureMap) -> RowStream:
+    points = rows.then(features.place, features.n_dimensions)
+    small = features.n_dimensions == 1 or rows.n_rows * features.n_dimensions <= _MAX_CACHED_CELLS
+    return points.cached() if small else points

@@ -1,0 +1,1 @@
+"""The ratio whose logarithm is linear in chosen columns."""

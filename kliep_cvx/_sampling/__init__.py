@@ -1,0 +1,1 @@
+"""The samples: rows with their weights, clusters and folds, and the target."""

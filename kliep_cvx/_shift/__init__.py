@@ -1,0 +1,1 @@
+"""The learned log ratio, and the two-sample test."""

@@ -1,0 +1,126 @@
+"""Turn coded columns into variables that ignore units, offsets and outliers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from .._learn.variables import Indicator, Score, Variable
+from .._sampling.ranks import Ranked
+from .._types import Floats, Indices, sum_by
+from .stacked import StackedSamples
+
+INDICATED_LEVELS = 16  # with more, a table of the levels is much faster than a feature for each
+_KNOTS = 65  # the normal score is then right to about 0.01
+_EXTREME_RANK = 1e-5
+_ROWS_PER_OUTLIER = 500
+
+
+@dataclass(frozen=True)
+class Tabulated:
+    """One column's distinct values, and each row's position among them; last, the missing."""
+
+    column: int
+    is_text: bool
+    values: Floats
+    position: Indices
+    shares: Floats  # of the weight, for the values and then the missing
+
+    def totals(self, values: Floats) -> Floats:
+        return sum_by(self.position, values, len(self.shares))
+
+
+@dataclass(frozen=True)
+class Forms:
+    """The variables and their values: first all standard forms, then the numbers' ranked ones.
+
+    The ratio is the same in a clipped z-score as in a normal score, but may be much simpler in one.
+    """
+
+    variables: list[Variable]
+    values: Floats
+    column: Indices
+    measures: Indices  # the standard forms of numbers
+    ranked: Indices  # for each standard form, its ranked one, or itself if there is none
+    n_columns: int
+
+
+def tabulate(columns: list[Ranked], pool: StackedSamples) -> list[Tabulated]:
+    """Return the columns that vary, in an order that depends on their content alone."""
+    share, tables = pool.weight / pool.weight.sum(), []
+    for index, column in enumerate(columns):
+        if len(column.values) > 1:
+            values, position = column.values[: column.n_observed], column.position.astype(np.intp)
+            shares = sum_by(position, share, len(values) + 1)
+            tables.append(Tabulated(index, column.is_text, values, position, shares))
+    marks = np.sin(np.arange(len(share)))
+    return sorted(tables, key=lambda t: marks @ (t.shares[t.position] if t.is_text else t.position))
+
+
+def make_forms(tables: list[Tabulated], pool: StackedSamples, with_ranks: bool) -> Forms:
+    standard: list[Variable] = []
+    ranked: list[Variable] = []
+    for table in tables:
+        column, values, shares = table.column, table.values, table.shares[:-1]
+        if len(values) == 2:
+            standard.append(Indicator(column, values[1], shares[1] / shares.sum(), values[0]))
+        elif len(values) > 2 and not table.is_text:
+            n_rows = int(np.sum(table.position < len(values)))
+            standard.append(_z_score(column, values, shares / shares.sum(), n_rows))
+            if with_ranks:
+                ranked.append(_normal_score(column, values, shares / shares.sum()))
+        elif 2 < len(values) <= INDICATED_LEVELS:
+            standard += [Indicator(column, values[k], shares[k]) for k in np.argsort(shares)]
+        if table.shares[-1]:
+            standard.append(Indicator(column, np.nan, table.shares[-1]))
+    variables = standard + ranked
+    forms = np.empty((len(variables), len(pool.coded)))
+    by_column = {table.column: table for table in tables}
+    for row, variable in zip(forms, variables, strict=True):
+        table = by_column[variable.column]
+        variable.of(np.append(table.values, np.nan)).take(table.position, out=row)
+    measures = np.flatnonzero([isinstance(variable, Score) for variable in standard])
+    twins = np.arange(len(standard))
+    twins[measures[: len(ranked)]] = np.arange(len(standard), len(variables))
+    columns = np.array([variable.column for variable in variables], dtype=np.intp)
+    return Forms(variables, forms, columns, measures, twins, len(set(columns)))
+
+
+def far_outliers(forms: Forms, coded: Floats) -> Indices:
+    """Return the few rows that lie farthest beyond a column's limits, if any lie far beyond."""
+    reach = np.zeros(len(coded))
+    for variable in forms.variables[: len(forms.ranked)]:
+        if isinstance(variable, Score):
+            low, high = variable.knots / 2
+            with np.errstate(over="ignore"):
+                distance = np.abs(coded[:, variable.column] - (low + high)) / (high - low)
+            np.fmax(reach, distance, out=reach)
+    far = np.flatnonzero(reach > 2)
+    return far[np.argsort(-reach[far])[: _few(len(coded))]]
+
+
+def _few(n_rows: int) -> int:
+    return max(2, n_rows // _ROWS_PER_OUTLIER)
+
+
+def _z_score(column: int, values: Floats, shares: Floats, n_rows: int) -> Score:
+    """Clip a little beyond the k-th most extreme values, so that a few outliers set no scale."""
+    tail = (_few(n_rows) + 0.5) / max(n_rows, 10)
+    low, high = values[np.searchsorted(np.cumsum(shares), [tail, 1 - tail])]
+    if low == high:
+        low, high = values[0], values[-1]
+    quarter = high / 4 - low / 4
+    limits = np.array([low - quarter, high + quarter])
+    unit = np.interp(values, limits, [0, 1])
+    mean = shares @ unit
+    return Score(column, limits, (np.array([0, 1]) - mean) / np.sqrt(shares @ (unit - mean) ** 2))
+
+
+def _normal_score(column: int, values: Floats, shares: Floats) -> Score:
+    ranks = np.clip(np.cumsum(shares) - shares / 2, _EXTREME_RANK, 1 - _EXTREME_RANK)
+    at = np.arange(len(values))
+    if len(values) > _KNOTS:
+        even = np.linspace(ndtri(ranks[0]), ndtri(ranks[-1]), _KNOTS)
+        at = np.searchsorted(ranks[:-1], ndtr(even))
+        at = np.unique(np.concatenate([at, np.maximum(at - 1, 0)]))  # both sides of a mass point
+    return Score(column, values[at], ndtri(ranks[at]))

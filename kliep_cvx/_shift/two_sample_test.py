@@ -1,0 +1,299 @@
+"""Spend the chance of a false alarm on the families of tests, and on the search."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy.special import betaln, chdtrc, ndtr, ndtri
+
+from .._sampling.folds import folds
+from .._sampling.ranks import Ranked
+from .._sampling.samples import Samples
+from .._types import Floats, Indices
+from .contrast import Contrast, Dense, Levels, Scores, Tabled
+
+_BINS = 1024  # of ranks; the narrowest tail that is tested has two
+RANKS = (np.arange(_BINS) + 0.5) / _BINS
+NORMAL = ndtri(RANKS)
+_COMMON_SHARE = 0.03  # such a level counts as a column in the tests of several columns
+_RIDGE = 0.05  # keeps whitening from blowing up the rounding between near-equal columns
+_MOST_WHITENED = 300  # columns; beyond it, whitening would cost more than the search
+_FEW_ROWS = 4  # a level with fewer cannot be significant, so it would only dilute the others
+_MANY_LEVELS = 12  # up to here, levels are common enough for the tests of several columns
+_MOSTLY_UNIQUE = 0.8  # so many levels for each row leave too few repeats to compare
+_MOST_PRODUCTS = (
+    10**9
+)  # multiplications for a matrix of correlations; fewer rows err on the safe side
+_TESTED_PAIRS = 8  # the screen is rough, so the best pair may not come first
+_LEADING_COMPONENTS = 3  # correlations that change together mostly show in the first few
+
+
+class Pair:
+    """No score here depends on which sample a row is in."""
+
+    def __init__(self, samples: Samples) -> None:
+        self.samples = samples
+        self.draws = samples.train.subsample, samples.test.subsample
+        self.contrast = Contrast(*self.draws)
+        self.counts = np.concatenate([draw.counts for draw in self.draws]).astype(float)
+        self.columns = [column for column in samples.ranked if len(column.values) > 1]
+        self.numbers = [c for c in self.columns if not c.is_text and c.n_observed > 1]
+        self.bins = [_rank_bins(column, self.contrast.pooled) for column in self.numbers]
+
+    @cached_property
+    def fine_bins(self) -> list[Indices]:
+        return [b for b, c in zip(self.bins, self.numbers, strict=True) if c.n_observed > 2]
+
+    @cached_property
+    def standard(self) -> Floats:
+        """Normal scores and common levels, with mean 0 and variance 1."""
+        pooled = self.contrast.pooled
+        parts = [np.append(NORMAL, 0)[bins] for bins in self.bins]
+        for column in self.columns:
+            first = 0 if column.is_text else column.n_observed
+            common = first + np.flatnonzero(column.totals(pooled)[first:].round(9) >= _COMMON_SHARE)
+            parts += [column.position == level for level in common[: len(column.values) - 1]]
+        scores = np.array(parts, dtype=float).reshape(-1, len(pooled))
+        scores -= (scores @ pooled)[:, None]
+        deviation = np.sqrt(scores**2 @ pooled)
+        scores /= np.maximum(deviation, np.finfo(float).eps)[:, None]
+        return scores.T
+
+    @cached_property
+    def components(self) -> tuple[Floats, Floats]:
+        scaled = self.standard * np.sqrt(self.contrast.pooled)[:, None]
+        return np.linalg.eigh(scaled.T @ scaled)
+
+    @cached_property
+    def whitened(self) -> Floats:
+        if not 2 <= self.standard.shape[1] <= _MOST_WHITENED:
+            return np.empty((0, 0))
+        variances, directions = self.components
+        return self.standard @ ((directions / np.sqrt(variances + _RIDGE)) @ directions.T)
+
+    def p(self, scores: Sequence[Scores]) -> Floats:
+        return two_sided(self.contrast.z(scores)) if scores else np.empty(0)
+
+
+def simes(p: Floats, weights: Floats | None = None) -> float:
+    """Return one p-value for many. Unlike Bonferroni's, it loses nothing if they are all equal."""
+    weights = np.ones(len(p)) if weights is None else weights
+    order = np.argsort(p)
+    return float(np.min(p[order] * weights.sum() / np.cumsum(weights[order]), initial=1))
+
+
+def two_sided(z: Floats) -> Floats:
+    return 2 * ndtr(-z)
+
+
+def like_chi_squared(excess: float, variance: float, third: float) -> float:
+    """Refer a sum's excess over its mean to the chi-squared law with its next two cumulants."""
+    if variance <= 0 or third <= 0:
+        return 1.0
+    freedom = 8 * variance**3 / third**2
+    return float(chdtrc(freedom, max(freedom + 4 * excess * variance / third, 0)))
+
+
+def _rank_bins(column: Ranked, weight: Floats) -> Indices:
+    """Return the bin of each cell's middle rank; a missing one gets a last bin of its own."""
+    totals = column.totals(weight)[: column.n_observed]
+    below = np.cumsum(totals)
+    bins = np.minimum(
+        ((below - totals / 2) * (_BINS / below[-1]) + 1e-6).astype(np.int16), _BINS - 1
+    )
+    return np.append(bins, np.int16(_BINS))[column.position]
+
+
+_TAILS = np.array(
+    [0.002, 0.012, 0.06]
+)  # five times apart, so that one of them suits any few outliers
+_SHAPES = np.column_stack(
+    [
+        np.cos(np.pi * np.outer(RANKS, np.arange(3, 9))),  # humps and waves; 1 and 2 are covered
+        RANKS[:, None] < _TAILS,
+        RANKS[:, None] > 1 - _TAILS,
+    ]
+)
+_CONTINUOUS_VALUES = 10  # fewer may be codes, whose distances mean nothing
+
+
+def locations(pair: Pair) -> Floats:
+    """Test whether a column's values are higher or lower."""
+    return _of_ranks(pair, NORMAL[:, None], pair.bins)
+
+
+def spreads(pair: Pair) -> Floats:
+    """Test whether they are further from the middle."""
+    return _of_ranks(pair, NORMAL[:, None] ** 2, pair.fine_bins)
+
+
+def shapes(pair: Pair) -> Floats:
+    """Test for humps, and for more or fewer rows in a tail."""
+    return _of_ranks(pair, _SHAPES, pair.fine_bins)
+
+
+def gaps(pair: Pair) -> Floats:
+    """Test whether a handful of rows lie wholly, and far, outside the other sample."""
+    sizes = [min(draw.size, draw.n_clusters) for draw in pair.draws]
+    by_rank = 2 * np.exp(betaln(sizes[0] + 1, sizes[1] + 1)) * (sum(sizes) + 1)
+    larger, found = int(sizes[1] > sizes[0]), []
+    for column in pair.numbers:
+        cells = [column.values[column.position[side.rows]] / 2 for side in pair.contrast.sides]
+        many, few = (cells[k][~np.isnan(cells[k])] for k in (larger, 1 - larger))
+        gap = 0.0
+        if len(few) == len(cells[1 - larger]) and len(many) >= len(cells[larger]) / 2:
+            gap = max(few.min() - many.max(), many.min() - few.max())
+        # As in Chebyshev's bound, chance falls with the square of the distance.
+        varied = gap > 0 and len(np.unique(many)) >= _CONTINUOUS_VALUES
+        far = (np.ptp(many) / (np.ptp(many) + gap)) ** 2 if varied else 1
+        found.append(min(1, by_rank * far * len(cells[larger]) / len(many)) if gap > 0 else 1)
+    return np.array(found)
+
+
+def _of_ranks(pair: Pair, table: Floats, bins: list[Indices]) -> Floats:
+    table = np.vstack([table - table.mean(axis=0), np.zeros(table.shape[1])])
+    return pair.p([Tabled(column, table) for column in bins])
+
+
+def each_level(pair: Pair) -> Floats:
+    """Test the share of each level."""
+    scores: list[Levels] = []
+    for column in pair.columns:
+        tested = column.totals(pair.counts) >= _FEW_ROWS
+        if count := int(tested.sum()):
+            # The untested share a last level, which is then ignored.
+            level = np.where(tested, np.cumsum(tested) - 1, count)
+            scores.append(Levels(level[column.position], count + 1))
+    found = np.split(pair.p(scores), np.cumsum([levels.count for levels in scores], dtype=int))
+    return np.array([simes(p[:-1]) for p in found[:-1]])
+
+
+def all_levels(pair: Pair) -> Floats:
+    """Test for small differences in many levels."""
+    most = _MOSTLY_UNIQUE * pair.counts.sum()
+    columns = [column for column in pair.columns if _MANY_LEVELS < len(column.values) < most]
+    if not columns or min(draw.n_clusters for draw in pair.draws) < _FEW_ROWS:
+        return np.empty(0)
+    if pair.contrast.exchangeable:
+        return np.array([_pearson(pair, column) for column in columns])
+    # With weights or groups, one half of the rows says which way to look in the other.
+    splits = folds(*pair.draws, 2, pair.samples.seeds.stream("evidence"))
+    halves = [Contrast(*pair.draws, tuple(part.held_out for part in split)) for split in splits]
+    z = [
+        tested.z([_level_odds(column, learned) for column in columns])
+        for learned, tested in (halves, halves[::-1])
+    ]
+    # Both ways round measure the same thing, so their mean is no better than one normal.
+    return two_sided((z[0] + z[1]) / 2)
+
+
+def rare_levels(pair: Pair) -> Floats:
+    """Test whether one sample has more texts that are rare, as new ones are."""
+    columns = [c for c in pair.columns if c.is_text and len(c.values) > _MANY_LEVELS]
+    if pair.contrast.grouped:  # a text is then as common as its group is large
+        return np.empty(0)
+    return pair.p([Tabled(c.position, 1 / c.totals(pair.counts)[:, None]) for c in columns])
+
+
+def _pearson(pair: Pair, column: Ranked) -> float:
+    """Pearson's test, with the binomial's own cumulants, which keep it valid for rare levels."""
+    rows, (train, test) = column.totals(pair.counts), (draw.size for draw in pair.draws)
+    coin = train * test / (train + test) ** 2
+    squares = column.totals(pair.contrast.signed) ** 2 * (train + test) ** 2 * coin / rows
+    skew, fourth = (1 - 4 * coin) / (rows * coin), (1 - 6 * coin) / (rows * coin)
+    sixth = (1 - 30 * coin + 120 * coin**2) / (rows * coin) ** 2
+    third = np.sum(8 + 12 * fourth + 10 * skew + sixth)
+    return like_chi_squared(squares.sum() - len(rows), np.sum(2 + fourth), third)
+
+
+def _level_odds(column: Ranked, contrast: Contrast) -> Scores:
+    """Score each level by how much more of the test sample has it, shrunk if it is rare."""
+    shares = column.totals(contrast.pooled) + 1 / len(column.values)
+    return Tabled(column.position, (column.totals(contrast.signed) / shares)[:, None])
+
+
+def all_columns(pair: Pair) -> Floats:
+    """Test for small differences in many columns, along and against their correlations."""
+    if pair.standard.shape[1] < 2:
+        return np.empty(0)
+    return np.array([_pooled(pair, s) for s in (pair.standard, pair.whitened) if s.size])
+
+
+def all_spreads(pair: Pair) -> Floats:
+    """Test for a wider or narrower cloud, overall and along its longest directions."""
+    if pair.standard.shape[1] < 2:
+        return np.empty(0)
+    parts = [(s**2).sum(axis=1) for s in (pair.standard, pair.whitened) if s.size]
+    if pair.whitened.size:
+        leading = pair.components[1][:, -_LEADING_COMPONENTS:]
+        parts += list((pair.standard @ leading).T ** 2)
+    return pair.p([Dense(np.column_stack(parts))])
+
+
+def pairs(pair: Pair) -> Floats:
+    """Test the products of two columns, each less what the others predict of it."""
+    scores, contrast = pair.whitened, pair.contrast
+    if not scores.size:
+        return np.empty(0)
+    # Every pair counts as tested, but only those that could be significant are worked out.
+    first, second = np.triu_indices(scores.shape[1])
+    rough = scores.astype(np.float32)
+    difference = (rough.T * contrast.signed.astype(np.float32)) @ rough
+    squares = (rough**2 * np.sqrt(contrast.pooled).astype(np.float32)[:, None]).T
+    promise = difference**2 / (squares @ squares.T + np.finfo(np.float32).eps)
+    best = np.argsort(-promise[first, second])[:_TESTED_PAIRS]
+    p = pair.p([Dense(scores[:, first[best]] * scores[:, second[best]])])
+    return np.append(p, np.ones(len(first) - len(p)))
+
+
+def _pooled(pair: Pair, scores: Floats) -> float:
+    """Test the sum of the squared differences, allowing for the scores' correlations."""
+    units = pair.contrast.unit_scores(scores)
+    units = units[:: 1 + units.size * min(units.shape) // _MOST_PRODUCTS]
+    length = np.sqrt(np.einsum("ij,ij->j", units, units))
+    units = (units / np.maximum(length, np.finfo(float).eps)).astype(np.float32)
+    products = units.T @ units if len(units) > units.shape[1] else units @ units.T
+    second, third = float(np.sum(products**2)), float(np.sum(products @ products * products))
+    variances = pair.contrast.pooled @ scores**2
+    excess = np.sum(pair.contrast.z([Dense(scores)]) ** 2) - np.count_nonzero(variances)
+    return like_chi_squared(excess, 2 * second, 8 * third)
+
+
+ALPHA = 0.05
+CLEAR = 1e-6  # a smaller p-value changes no decision, so the remaining tests are skipped
+
+# Each family's part of the false alarms follows how common its kind of shift is. Cheap ones first.
+_PARTS = {
+    locations: 0.25,
+    each_level: 0.11,
+    spreads: 0.09,
+    shapes: 0.08,
+    all_levels: 0.08,
+    rare_levels: 0.02,
+    all_columns: 0.23,
+    all_spreads: 0.06,
+    pairs: 0.08,
+}
+_HANDFUL = 10  # of independent rows; with fewer, no mean can differ by enough
+_SEARCH_PART = 0.1  # it adds only the shapes that no family covers
+
+
+def p_value(samples: Samples) -> float:
+    """Test whether both samples come from one population. Below ``CLEAR``, it is an upper bound."""
+    pair, parts = Pair(samples), _PARTS
+    if min(samples.train.subsample.size, samples.test.subsample.size) < _HANDFUL:
+        parts = {gaps: 1.0} | parts
+    found, weights, total = [], [], sum(parts.values())
+    for family, part in parts.items():
+        p = family(pair)
+        if len(p):
+            found.append(simes(p))
+            weights.append(part)
+            if found[-1] * total / part < CLEAR:
+                return found[-1] * total / part
+    return simes(np.array(found), np.array(weights))
+
+
+def combine(p: float, log_evidence: float) -> float:
+    """Add the search's evidence, the log of an e-value, to the families' p-value."""
+    return float(min(1, p / (1 - _SEARCH_PART), np.exp(-max(log_evidence, 0)) / _SEARCH_PART))

@@ -1,0 +1,1 @@
+"""From containers and cells to streams of coded rows."""

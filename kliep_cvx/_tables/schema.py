@@ -1,0 +1,238 @@
+"""What the columns are, and how a table becomes a *coded* matrix.
+
+A coded matrix has one float per cell: a number, a date in days since 1970, or the position of a
+text among its column's levels. NaN is a missing value of any kind.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._types import Floats
+from .cells import Cells
+from .frames import Frame, Table, columns_of
+from .levels import level_name, names_a_typed_value, version_1_names
+from .rounding import Anchors, learn_anchors
+
+_FEW_LEVELS = 20  # in so small a table, an id cannot be told from a category
+_ID_SHARE = 0.8  # of rows whose text is on no other row; real ids have placeholders and repeats
+_BEYOND = 0.25  # of the range: an infinity stands apart, but does not squash the other values
+_LARGEST = float(np.finfo(float).max)
+SPREAD_LEVELS = 100  # the most levels of a column that get a dimension each
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column. Any text that is not among ``levels`` has the code ``len(levels)``."""
+
+    name: str
+    kind: str
+    levels: tuple[str, ...] = ()
+    anchors: Anchors | None = None
+    infinities: tuple[float, float] | None = None  # what stands for each; None refuses them
+
+    def code(self, cells: Cells, role: str) -> Floats:
+        """Return the cells as floats, before anchors and infinities are dealt with."""
+        if not (cells.could_be(self.kind) or self._takes_typed_values):
+            raise _other_kind(self.name, cells.kind, role, self.kind)
+        if self.kind != "text":
+            return cells.numbers()
+        values, index = cells.distinct()
+        codes = np.array([*map(self._codes.get, values), np.nan], dtype=float)
+        for unknown in np.flatnonzero(np.isnan(codes[:-1])):
+            codes[unknown] = self._code_of(values[unknown])
+        return codes[index]
+
+    def _code_of(self, value: Any) -> int:
+        names = [] if isinstance(value, str) else version_1_names(value)
+        found = (self._codes.get(name) for name in [*names, level_name(value)])
+        return next((code for code in found if code is not None), len(self.levels))
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        exact = {level: code for code, level in enumerate(self.levels)}
+        return {level_name(level): code for level, code in exact.items()} | exact
+
+    @cached_property
+    def _takes_typed_values(self) -> bool:
+        return self.kind == "text" and any(map(names_a_typed_value, self.levels))
+
+
+def learn_column(
+    name: str, samples: Sequence[Sequence[Cells]], n_rows: Sequence[int], infinities: bool = False
+) -> Column:
+    """Learn from pieces of the training and the test sample, which have ``n_rows`` in all."""
+    kinds = [{piece.kind for piece in pieces} - {"empty"} for pieces in samples]
+    if any("text" in found for found in kinds):
+        return _learn_text(name, samples, kinds, n_rows)
+    pieces = [piece for pieces in samples for piece in pieces]
+    kind = next((piece.kind for piece in pieces if piece.kind != "empty"), "number")
+    numbers = np.concatenate([piece.numbers() for piece in pieces])
+    finite = numbers[np.isfinite(numbers)]
+    anchors = learn_anchors(finite, may_be_single=kind == "number")
+    if anchors and infinities:
+        finite = anchors.snap(np.array([finite.min(), finite.max()]))
+    return Column(name, kind, anchors=anchors, infinities=_beyond(finite) if infinities else None)
+
+
+def _beyond(finite: Floats) -> tuple[float, float]:
+    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
+    step = _BEYOND * high - _BEYOND * low or abs(high) or 1.0
+    return max(low - step, -_LARGEST), min(high + step, _LARGEST)
+
+
+def _learn_text(
+    name: str, samples: Sequence[Sequence[Cells]], kinds: list[set[str]], n_rows: Sequence[int]
+) -> Column:
+    train, test = counts = list(map(_count_levels, samples))
+    if train and test and train.keys().isdisjoint(test) and not all("text" in k for k in kinds):
+        here, there = ("text" if "text" in found else min(found) for found in reversed(kinds))
+        raise _other_kind(name, here, "X_test", there)
+    levels = sorted(train.keys() | test.keys())
+    drawn = [sum(len(piece.distinct()[1]) for piece in pieces) for pieces in samples]
+    alone = sum(map(_rows_alone, counts, drawn, n_rows))
+    if len(levels) > _FEW_LEVELS and alone > _ID_SHARE * (train.total() + test.total()):
+        raise ValueError(
+            f"Column {name!r} has a different text on nearly every row, such as "
+            f"{levels[0]!r} and {levels[-1]!r}. Leave it out if it is an id or free text; "
+            "convert it if it holds numbers or dates."
+        )
+    return Column(name, "text", tuple(levels))
+
+
+def _count_levels(pieces: Sequence[Cells]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for piece in pieces:
+        names, index = piece.levels()
+        rows = np.bincount(index[index >= 0], minlength=len(names)).tolist()
+        counts.update({name: count for name, count in zip(names, rows, strict=True) if count})
+    return counts
+
+
+def _rows_alone(counts: Counter[str], drawn: int, n_rows: int) -> float:
+    """Estimate how many drawn rows have a text that no other row of the whole sample has."""
+    once = list(counts.values()).count(1)
+    # The undrawn rows bring further twins, at the rate that the drawn ones did.
+    return once * (once / len(counts)) ** (n_rows / drawn - 1) if once else 0.0
+
+
+def _other_kind(name: str, kind: str, role: str, expected: str) -> ValueError:
+    return ValueError(
+        f"Column {name!r} is of kind {kind} in {role}, but {expected} elsewhere. "
+        "Give it one type in all tables."
+    )
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of the training sample; ``named`` if they came with names."""
+
+    columns: tuple[Column, ...]
+    named: bool
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @property
+    def width(self) -> int:
+        """The number of columns once text is spread over one column for each level."""
+        return sum(1 + min(len(column.levels), SPREAD_LEVELS) for column in self.columns)
+
+    def positions(self, names: tuple[str, ...] | None, count: int, role: str) -> list[int]:
+        """Return where each column is in another table: by name if both have names."""
+        if names is None or not self.named:
+            if count != len(self.columns):
+                raise ValueError(
+                    f"{role} has {count} features, but KLIEP is expecting {len(self.columns)} "
+                    "features as input, one for each column of X_train. A 1-D array is one "
+                    "column. Reshape your data with reshape(1, -1) if it is one row."
+                )
+            return list(range(count))
+        place, own = {name: index for index, name in enumerate(names)}, dict.fromkeys(self.names)
+        faults = [
+            f"{verb} {', '.join(map(repr, found[:10]))}{' and more' * (len(found) > 10)}"
+            for verb, found in [
+                ("lacks", [name for name in own if name not in place]),
+                ("has the extra", [name for name in place if name not in own]),
+            ]
+            if found
+        ]
+        if faults:
+            raise ValueError(
+                f"{role} must have the same columns as X_train, but {' and '.join(faults)}. "
+                "Leave labels and ids out of both."
+            )
+        return [place[name] for name in own]
+
+    def code(self, positions: list[int], role: str, table: Table) -> Floats:
+        """Return the coded matrix of a table whose columns are at ``positions``."""
+        if not isinstance(table, Frame) and self._only_numbers:
+            coded = np.asarray(table, dtype=float)
+        else:
+            coded, cells = np.empty(table.shape, order="F"), columns_of(table)
+            for index, column in enumerate(self.columns):
+                coded[:, index] = column.code(cells[positions[index]], role)
+        return self._made_finite(self._snapped(coded), role)
+
+    def learn(
+        self,
+        samples: list[list[Table]],
+        positions: list[list[int]],
+        n_rows: Sequence[int],
+        infinities: bool = False,
+    ) -> "Schema":
+        """Return this schema with what pieces of the two samples show of each column.
+
+        ``n_rows`` are the sizes of the whole samples. With ``infinities``, these become each
+        column's most extreme values; without, they are refused.
+        """
+        read = [list(map(columns_of, tables)) for tables in samples]
+        columns = []
+        for name, *places in zip(self.names, *positions, strict=True):
+            pieces = [[p[at] for p in sample] for sample, at in zip(read, places, strict=True)]
+            columns.append(learn_column(name, pieces, n_rows, infinities))
+        return Schema(tuple(columns), self.named)
+
+    @cached_property
+    def _only_numbers(self) -> bool:
+        return all(column.kind == "number" for column in self.columns)
+
+    def _snapped(self, coded: Floats) -> Floats:
+        anchored = [(index, c.anchors) for index, c in enumerate(self.columns) if c.anchors]
+        if not anchored:
+            return coded
+        given, fractional = coded, (coded != np.rint(coded)).any(axis=0)
+        for index, anchors in anchored:
+            if fractional[index] or anchors.moves_whole_numbers:
+                cells = given[:, index]
+                if (snapped := anchors.snap(cells)) is not cells:
+                    coded = coded.copy(order="K") if coded is given else coded  # it is the user's
+                    coded[:, index] = snapped
+        return coded
+
+    def _made_finite(self, coded: Floats, role: str) -> Floats:
+        infinite = np.isinf(coded)
+        if not infinite.any():
+            return coded
+        coded = coded.copy(order="K")
+        for index in np.flatnonzero(infinite.any(axis=0)).tolist():
+            column, rows = self.columns[index], infinite[:, index]
+            if column.infinities is None:
+                raise ValueError(
+                    f"Column {column.name!r} of {role} holds an infinity, for which this model has "
+                    'no place. Replace it with a number or NaN, or use KLIEP with sigma="auto", '
+                    "which takes it for the most extreme value."
+                )
+            coded[rows, index] = np.clip(coded[rows, index], *column.infinities)
+        return coded
+
+
+def numeric_schema(names: tuple[str, ...] | None, count: int) -> Schema:
+    """Return a schema that takes every column for a number."""
+    labels = names or (f"x{index}" for index in range(count))
+    return Schema(tuple(Column(name, "number") for name in labels), names is not None)

@@ -1,0 +1,136 @@
+"""Batches, their table and their plot."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from matplotlib import pyplot
+
+from kliep_cvx import LogLinearKLIEP, estimate_mean, monitor, plot
+from kliep_cvx._infer.monitoring.batches import cut
+from kliep_cvx._infer.monitoring.summary import holm
+
+rng = np.random.default_rng(0)
+SIZES = [150, 150, 150, 3]
+train = pd.DataFrame(rng.normal(size=(300, 2)), columns=["age", "spend"])
+test = pd.DataFrame(rng.normal(size=(453, 2)), columns=["age", "spend"])
+test["spend"] += np.repeat([0, 0.8, 0, 0], SIZES)
+test["day"] = pd.to_datetime(
+    np.repeat(["2024-01-31", "2024-02-01", "2024-03-09", "2024-04-30"], SIZES)
+)
+y_train = train.spend + rng.normal(size=300)
+y_test = test.spend + rng.normal(size=453) + np.repeat([0, 0, 2, 0], SIZES)
+y_test = y_test.where((test.index % 3 == 0) & (test.index >= 150))
+
+
+@pytest.fixture(scope="module")
+def table():
+    asked = {"y_train": y_train, "y_test": y_test, "weighter": LogLinearKLIEP()}
+    return monitor(train, test, "day", period="month", **asked)
+
+
+def test_each_batch_gets_its_verdict_and_a_tiny_one_says_so(table):
+    frame = pd.DataFrame(table).set_index("batch")
+    assert list(frame.index) == ["2024-01", "2024-02", "2024-03", "2024-04"]
+    assert list(frame.rows) == SIZES
+    assert list(frame.verdict) == ["no shift", "usable", "no shift", "too few rows"]
+    assert list(frame.leading_columns) == [[], ["spend"], [], []]
+    assert frame.p_value["2024-02"] == pytest.approx(3 * table.reports["2024-02"].p_value, abs=0)
+    assert list(frame.assumption_p_value < 0.05) == [False, False, True, False]
+    assert frame.low["2024-03"] < 2 < frame.high["2024-03"]
+
+
+def test_a_row_is_the_estimate_of_that_batch(table):
+    rows = test[150:300].drop(columns="day")
+    alone = estimate_mean(train, rows, y_train, y_test=y_test[150:300], weighter=LogLinearKLIEP())
+    assert (table[1]["estimate"], table[1]["low"]) == (alone.value, alone.low)
+
+
+def test_the_table_prints_and_loads_anywhere(table):
+    lines = str(table).splitlines()
+    assert ["untested" in lines[1], "not refuted" in lines[2], "REFUTED" in lines[3]] == [True] * 3
+    assert "2024-04: A batch needs 10 rows." in lines
+    assert table._repr_html_().count("<tr>") == 5
+    assert json.loads(json.dumps(table.to_dict(), allow_nan=False))["estimate"][3] is None
+    assert pl.DataFrame(table).height == pa.Table.from_pylist(table).num_rows == 4
+
+
+def test_the_plot_shows_the_table(table):
+    top, bottom = plot.batches(table)
+    top.figure.draw_without_rendering()
+    drawn = sorted(y for line in top.lines[1:] for y in line.get_ydata())
+    assert drawn == sorted(row["estimate"] for row in table[:3])
+    assert max(bar.get_height() for bar in bottom.patches) == table[1]["kl_divergence"]
+    assert [text.get_text() for text in bottom.texts] == ["spend", "too few rows"]
+    pyplot.close(top.figure)
+
+
+def test_other_containers_and_jobs_give_the_same_table(table, capsys):
+    from joblib import parallel_config
+
+    samples = pl.from_pandas(train), pa.table(test)
+    with parallel_config("threading"):
+        found = monitor(
+            *samples, "day", period="month", weighter=LogLinearKLIEP(), n_jobs=2, verbose=True
+        )
+    assert found.to_dict()["p_value"] == table.to_dict()["p_value"]
+    assert "4/4" in capsys.readouterr().err
+
+
+def test_a_batch_that_cannot_be_fitted_spares_the_others():
+    far = test[:300].assign(spend=test.spend + np.repeat([0, 50, 0, 0], SIZES))
+    found = monitor(train, far, "day", weighter=LogLinearKLIEP())
+    assert [row["verdict"] for row in found] == ["no shift", "not compared"]
+    assert "spend" in found[1]["note"]
+    with pytest.raises(ValueError, match="lacks 'age'"):
+        monitor(train, test.drop(columns="age"), "day")
+
+
+DATES = pd.Series(
+    pd.to_datetime(["2023-12-31 23:30", "2024-01-01 00:30", "2024-01-07 00:00", None])
+)
+
+
+@pytest.mark.parametrize(
+    ("by", "period", "expected"),
+    [
+        (DATES, "week", {"2023-12-25": [0], "2024-01-01": [1, 2], "(missing)": [3]}),
+        (DATES[:3], "quarter", {"2023Q4": [0], "2024Q1": [1, 2]}),
+        (DATES[:3].dt.tz_localize("Asia/Tokyo"), "year", {"2023": [0], "2024": [1, 2]}),
+        (DATES[:3].dt.to_period("M"), None, {"2023-12": [0], "2024-01": [1, 2]}),
+        ([10, 9, 10.0], None, {"9": [1], "10": [0, 2]}),
+        (["b", None, "a"], None, {"a": [2], "b": [0], "(missing)": [1]}),
+        (pd.Categorical(["Feb", "Jan"], ["Jan", "Feb"]), None, {"Jan": [1], "Feb": [0]}),
+    ],
+)
+def test_batches_are_named_and_ordered(by, period, expected):
+    found = [(name, rows.tolist()) for name, rows in cut(np.zeros(len(by)), by, period)]
+    assert found == list(expected.items())
+
+
+def test_a_year_of_dates_is_cut_into_months():
+    assert len(cut(np.zeros(365), pd.date_range("2023", periods=365), None)) == 12
+
+
+def test_holms_adjustment_skips_what_was_not_tested():
+    found = holm([0.04, np.nan, 0.01, 0.03, 0.9])
+    np.testing.assert_allclose(found, [0.09, np.nan, 0.04, 0.09, 0.9])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"by": "Day"}, "Did you mean 'day'"),
+        ({"by": "age"}, "453 different values"),
+        ({"by": "age", "period": "month"}, "needs dates"),
+        ({"period": "M"}, "one of day, week"),
+        ({"metric": "mae"}, "both predicted and metric"),
+        ({"y_test": y_test}, "needs y_train"),
+    ],
+)
+def test_bad_input_is_refused_by_name(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        monitor(train, test, **{"by": "day"} | arguments)
