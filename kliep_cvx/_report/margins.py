@@ -1,13 +1,12 @@
 """The report when there are targets but no test rows: what can be known, and no more."""
 
 import math
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from .render import Layout, shorten
-from .result import Report
+from .render import Table, shorten
+from .result import Report, left_out
 
 _HEADER = "margin", "training", "weighted", "target", "SMD before", "after"
 _SHOWN = 40
@@ -39,31 +38,14 @@ class MarginsReport(Report):
 
     margins: tuple[Margin, ...] = ()
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the attributes as plain values that are valid JSON."""
-        return super().to_dict() | {"margins": list(map(asdict, self.margins))}
-
     def worst(self, count: int) -> list[Margin]:
         """Return the margins that were furthest off, in their own order."""
         sizes = [-max(abs(m.smd_before), abs(m.smd_after)) for m in self.margins]
         return [self.margins[index] for index in sorted(np.argsort(sizes, kind="stable")[:count])]
 
-    def _layout(self) -> Layout:
-        return Layout(self._figures(), [_HEADER, *self._rows()], len(self.margins) - _SHOWN)
-
-    def _figures(self) -> list[tuple[str, str]]:
-        size, largest = self.effective_sample_size, self.largest_weight
-        optimum = f"optimum {'' if self.certified else 'NOT '}certified"
-        return [
-            ("rows", f"{self.n_train:,} training"),
-            ("effective sample size", f"{size:,.1f} ({self.effective_share:.1%})"),
-            ("largest weight", f"{largest:.4g} ({self.largest_weight_share:.1%} of the total)"),
-            ("solver", f"{optimum} (duality gap {self.gap:.1e})"),
-        ]
-
-    def _rows(self) -> list[tuple[str, ...]]:
+    def _table(self) -> Table:
         dates = {column.name for column in self.columns if column.kind == "date"}
-        return [
+        rows = [
             (
                 shorten(m.label),
                 *(_figure(v, m, m.column in dates) for v in (m.training, m.weighted, m.target)),
@@ -71,6 +53,7 @@ class MarginsReport(Report):
             )
             for m in self.worst(_SHOWN)
         ]
+        return Table(_HEADER, rows, footer=left_out(len(self.margins) - len(rows)))
 
 
 def _figure(value: float, margin: Margin, is_date: bool) -> str:

@@ -1,135 +1,162 @@
-"""Lay a report out for a terminal or a notebook. Users' text is escaped in both."""
+"""Lay out any result for a terminal or a notebook. Users' text stays text in both."""
 
 import math
 import textwrap
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass
 from html import escape
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any
 
-if TYPE_CHECKING:
-    from .result import Report
+import numpy as np
 
-_HEADER = (
-    "column",
-    "SMD before",
-    "after",
-    "KS before",
-    "after",
-    "noise",
-    "unmatched",
-    "contribution",
-)
-_SHOWN_COLUMNS = 20
 _LINE = 88
-_SMALLEST_P = 1e-6  # below it, the p-value is only a bound
+_LABEL = 24  # the least width of a figure's label, so that results line up with each other
+_NAMED = 5
 
 
-class Layout(NamedTuple):
-    """What stands below a report's verdict, advice and remarks."""
+@dataclass(frozen=True)
+class Headline:
+    """The one line that a reader must see."""
 
-    figures: list[tuple[str, str]]
-    table: list[tuple[str, ...]]  # with its header
-    n_left_out: int  # rows of the table
-
-
-def layout_of(report: "Report") -> Layout:
-    table = [_HEADER, *_column_rows(report)]
-    return Layout(_figures(report), table, len(report.columns) - _SHOWN_COLUMNS)
+    text: str
 
 
-def as_text(report: "Report") -> str:
-    figures, table, count = report._layout()
-    first, *widths = (max(map(len, cells)) for cells in zip(*table, strict=True))
-    return "\n".join(
-        [
-            f"Verdict: {report.verdict}",
-            *(textwrap.fill(text, _LINE) for text in (report.advice, *_remarks(report))),
-            "",
-            *(f"{label:<24}{value}" for label, value in figures),
-            "",
-            *(
-                "  ".join([name.ljust(first), *map(str.rjust, cells, widths)])
-                for name, *cells in table
-            ),
-            *_left_out(count),
-        ]
-    )
+@dataclass(frozen=True)
+class Figures:
+    """Values beside their labels."""
+
+    rows: Sequence[tuple[str, str]]
 
 
-def as_html(report: "Report") -> str:
-    figures, (header, *rows), count = report._layout()
+@dataclass(frozen=True)
+class Table:
+    """Cells under a header. The first column, and those titled in ``left``, align left."""
 
-    def row(cells: tuple[str, ...], tag: str = "td") -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    left: Collection[str] = ()
+    footer: str = ""
 
-    return (
-        f"<div><p><strong>Verdict: {escape(report.verdict)}.</strong> {escape(report.advice)}</p>"
-        f"{''.join(f'<p>{escape(remark)}</p>' for remark in _remarks(report))}"
-        f"<table>{''.join(map(row, figures))}</table>"
-        f"<table>{row(header, 'th')}{''.join(map(row, rows))}</table>"
-        f"<p>{''.join(_left_out(count))}</p></div>"
-    )
+
+Block = Headline | Figures | Table | str  # a string is a paragraph, and an empty one is skipped
+
+
+class Displayed:
+    """A result that describes itself in ``_blocks``. A dataclass must set ``repr=False``."""
+
+    def _blocks(self) -> Iterable[Block]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return as_text(self._blocks())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._blocks())
+
+
+def as_text(blocks: Iterable[Block]) -> str:
+    lines: list[str] = []
+    last: Block = Headline("")
+    for block in filter(None, blocks):
+        both_prose = isinstance(last, str) and isinstance(block, str)
+        if not isinstance(last, Headline) and not both_prose:
+            lines.append("")
+        lines += _lines(block)
+        last = block
+    return "\n".join(lines)
+
+
+def as_html(blocks: Iterable[Block]) -> str:
+    # Without these classes a notebook typesets whatever stands between two dollar signs.
+    body = "".join(map(_element, filter(None, blocks)))
+    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 def shorten(name: str, length: int = 36) -> str:
     """Return a name without control characters, cut in the middle if it is long."""
-    name = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in name)
+    name = printable(name)
     return name if len(name) <= length else f"{name[: length // 2]}...{name[3 - length // 2 :]}"
 
 
-def _remarks(report: "Report") -> list[str]:
-    return [f"Caution: {text}" for text in report.cautions] + [f"Note: {t}" for t in report.design]
+def listed(names: Sequence[object]) -> str:
+    """Quote the first few names, and count the rest."""
+    first = ", ".join(map(repr, names[:_NAMED]))
+    return first if len(names) <= _NAMED else f"{first} and {len(names) - _NAMED:,} more"
 
 
-def _figures(report: "Report") -> list[tuple[str, str]]:
-    causes = ", ".join(map(shorten, report.unmatched_columns[:_SHOWN_COLUMNS]))
-    p = f"below {_SMALLEST_P:g}" if report.p_value < _SMALLEST_P else _rounded_down(report.p_value)
-    optimum = f"optimum {'' if report.certified else 'NOT '}certified"
-    sigma = f"{report.sigma:.4g}" + " (at the edge of its grid)" * report.sigma_at_edge
-    return [
-        ("rows", f"{report.n_train:,} training, {report.n_test:,} test"),
-        *[("p-value of no shift", p)] * (not math.isnan(report.p_value)),
-        (
-            "effective sample size",
-            f"{report.effective_sample_size:,.1f} ({report.effective_share:.1%})",
-        ),
-        (
-            "largest weight",
-            f"{report.largest_weight:.4g} ({report.largest_weight_share:.1%} of the total)",
-        ),
-        ("KL divergence", f"{report.kl_divergence:.3f} (held out)"),
-        ("unmatched test rows", f"{report.unmatched_share:.1%}" + f" ({causes})" * bool(causes)),
-        ("solver", f"{optimum} (duality gap {report.gap:.1e})"),
-        *[("sigma", sigma)] * (not math.isnan(report.sigma)),
-    ]
-
-
-def _rounded_down(p: float) -> str:
-    """Return two digits, such that a p-value below 0.05 never prints as 0.05."""
-    return f"{min(p, 0.049) if p < 0.05 else p:.2g}"
-
-
-def _column_rows(report: "Report") -> list[tuple[str, ...]]:
-    worst = sorted(report.columns, key=lambda column: -column.ks_before + _known(column.ks_noise))[
-        :_SHOWN_COLUMNS
-    ]
-    return [
-        (
-            shorten(column.name),
-            *(f"{smd:z.2f}" for smd in (column.smd_before, column.smd_after)),
-            *(_cell(ks, ".2f") for ks in (column.ks_before, column.ks_after, column.ks_noise)),
-            *(_cell(share, ".0%") for share in (column.unmatched_share, column.contribution)),
-        )
-        for column in worst
-    ]
-
-
-def _cell(value: float, style: str) -> str:
+def cell(value: float, style: str) -> str:
+    """Format a number for a table, in which an unknown one is left blank."""
     return "" if math.isnan(value) else format(value, style)
 
 
-def _known(value: float) -> float:
-    return 0 if math.isnan(value) else value
+def plain(value: Any) -> Any:
+    """Return a value as valid JSON. A number that is not finite becomes None."""
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist())
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    if is_dataclass(value):
+        return plain_fields(value)
+    return list(map(plain, value)) if isinstance(value, list | tuple) else value
 
 
-def _left_out(count: int) -> list[str]:
-    return [f"and {count} more that differ less; to_dict() has them all"] if count > 0 else []
+def plain_fields(record: Any) -> dict[str, Any]:
+    """Return the public fields of a dataclass as valid JSON."""
+    return {f.name: plain(getattr(record, f.name)) for f in fields(record) if f.name[0] != "_"}
+
+
+def _lines(block: Block) -> Iterator[str]:
+    if isinstance(block, str):
+        yield textwrap.fill(printable(block), _LINE)
+    elif isinstance(block, Headline):
+        yield printable(block.text)
+    elif isinstance(block, Figures):
+        rows = [(printable(label), printable(value)) for label, value in block.rows]
+        width = max([_LABEL, *(len(label) + 2 for label, _ in rows)])
+        yield from (label.ljust(width) + value for label, value in rows)
+    else:
+        cells = [list(map(printable, row)) for row in (block.header, *block.rows)]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        pads = [str.ljust if left else str.rjust for left in _lefts(block)]
+        for row in cells:
+            padded = (pad(text, n) for pad, text, n in zip(pads, row, widths, strict=True))
+            yield "  ".join(padded).rstrip()
+        if block.footer:
+            yield printable(block.footer)
+
+
+def _element(block: Block) -> str:
+    if isinstance(block, str):
+        return f"<p>{_escaped(block)}</p>"
+    if isinstance(block, Headline):
+        return f"<p><strong>{_escaped(block.text)}</strong></p>"
+    if isinstance(block, Figures):
+        return f"<table>{''.join(_row('td', row, [True, True]) for row in block.rows)}</table>"
+    lefts = _lefts(block)
+    rows = [_row("th", block.header, lefts), *(_row("td", row, lefts) for row in block.rows)]
+    return f"<table>{''.join(rows)}</table>{_element(block.footer) if block.footer else ''}"
+
+
+def _row(tag: str, cells: Sequence[str], lefts: list[bool]) -> str:
+    styled = (
+        f'<{tag} style="text-align:{"left" if left else "right"}">{_escaped(text)}</{tag}>'
+        for text, left in zip(cells, lefts, strict=True)
+    )
+    return f"<tr>{''.join(styled)}</tr>"
+
+
+def _lefts(table: Table) -> list[bool]:
+    return [index == 0 or title in table.left for index, title in enumerate(table.header)]
+
+
+def _escaped(text: str) -> str:
+    return escape(printable(text))

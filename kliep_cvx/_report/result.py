@@ -1,15 +1,18 @@
 """The report as a plain object."""
 
 import math
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from .._types import Floats
-from .render import Layout, as_html, as_text, layout_of
+from .render import Block, Displayed, Figures, Headline, Table, cell, plain_fields, shorten
 
 MOST_LEVELS = 12  # of a text column, that are kept and drawn
+_SHOWN_COLUMNS = 20
+_SMALLEST_P = 1e-6  # below it, the p-value is only a bound
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +76,7 @@ class ColumnBalance:
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Report(Displayed):
     """Whether to use the weights, and the figures behind that.
 
     Attributes
@@ -136,31 +139,63 @@ class Report:
     cautions: tuple[str, ...] = ()
     design: tuple[str, ...] = ()
 
-    def __repr__(self) -> str:
-        return as_text(self)
-
-    def _repr_html_(self) -> str:
-        return as_html(self)
-
-    def _layout(self) -> Layout:
-        return layout_of(self)
-
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes as plain values that are valid JSON.
 
         ``columns`` maps each name to a dict of that column's figures.
         """
-        return _public_fields(self) | {
-            "unmatched_columns": list(self.unmatched_columns),
-            "cautions": list(self.cautions),
-            "design": list(self.design),
-            "columns": {column.name: _public_fields(column) for column in self.columns},
-        }
+        values = plain_fields(self)
+        return values | {"columns": {column["name"]: column for column in values["columns"]}}
+
+    def _blocks(self) -> Iterator[Block]:
+        yield Headline(f"Verdict: {self.verdict}")
+        yield self.advice
+        yield from (f"Caution: {text}" for text in self.cautions)
+        yield from (f"Note: {text}" for text in self.design)
+        yield Figures(list(self._figures()))
+        yield self._table()
+
+    def _figures(self) -> Iterator[tuple[str, str]]:
+        tested = f", {self.n_test:,} test" if self.n_test else ""
+        yield "rows", f"{self.n_train:,} training{tested}"
+        if not math.isnan(self.p_value):
+            yield "p-value of no shift", _p_value(self.p_value)
+        size, largest = self.effective_sample_size, self.largest_weight
+        yield "effective sample size", f"{size:,.1f} ({self.effective_share:.1%})"
+        yield "largest weight", f"{largest:.4g} ({self.largest_weight_share:.1%} of the total)"
+        if self.n_test:
+            yield "KL divergence", f"{self.kl_divergence:.3f} (held out)"
+            causes = ", ".join(map(shorten, self.unmatched_columns[:_SHOWN_COLUMNS]))
+            share = f"{self.unmatched_share:.1%}"
+            yield "unmatched test rows", f"{share} ({causes})" if causes else share
+        certified = "certified" if self.certified else "NOT certified"
+        yield "solver", f"optimum {certified} (duality gap {self.gap:.1e})"
+        if not math.isnan(self.sigma):
+            edge = " (at the edge of its grid)" if self.sigma_at_edge else ""
+            yield "sigma", f"{self.sigma:.4g}{edge}"
+
+    def _table(self) -> Table:
+        worst = sorted(self.columns, key=lambda c: np.nan_to_num(c.ks_noise) - c.ks_before)
+        rows = [
+            (
+                shorten(c.name),
+                *(f"{smd:z.2f}" for smd in (c.smd_before, c.smd_after)),
+                *(cell(ks, ".2f") for ks in (c.ks_before, c.ks_after, c.ks_noise)),
+                *(cell(share, ".0%") for share in (c.unmatched_share, c.contribution)),
+            )
+            for c in worst[:_SHOWN_COLUMNS]
+        ]
+        balance = "SMD before", "after", "KS before", "after", "noise"
+        header = "column", *balance, "unmatched", "contribution"
+        return Table(header, rows, footer=left_out(len(worst) - len(rows)))
 
 
-def _public_fields(record: Report | ColumnBalance) -> dict[str, Any]:
-    values = {f.name: getattr(record, f.name) for f in fields(record) if f.name[0] != "_"}
-    return {
-        name: None if isinstance(value, float) and not math.isfinite(value) else value
-        for name, value in values.items()
-    }
+def left_out(count: int) -> str:
+    return f"and {count} more that differ less; to_dict() has them all" if count else ""
+
+
+def _p_value(p: float) -> str:
+    """Return two digits, such that a p-value below 0.05 never prints as 0.05."""
+    if p < _SMALLEST_P:
+        return f"below {_SMALLEST_P:g}"
+    return f"{min(p, 0.049) if p < 0.05 else p:.2g}"

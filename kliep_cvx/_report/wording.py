@@ -6,9 +6,9 @@ import numpy as np
 
 from .._sampling.samples import Samples
 from .overlap import Overlap
+from .render import listed
 from .weights import WeightFigures
 
-_NAMED = 5
 _EQUAL = 1.001  # no weight above this, and the weights change nothing
 
 NO_SHIFT = "The samples could not be told apart. Train without weights: they add only noise."
@@ -66,11 +66,6 @@ def design(samples: Samples) -> Iterator[str]:
             if other is not None and (shared := len(np.intersect1d(draw.group, other))):
                 groups += f", {shared:,} of them shared with the training rows,"
             yield f"The {rows} come in {groups} and {size}"
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
-    return ", ".join(map(repr, names[:_NAMED])) + more
 
 
 def worth(weights: WeightFigures) -> str:

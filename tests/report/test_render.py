@@ -1,0 +1,32 @@
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from kliep_cvx._report.render import Figures, Headline, Table, as_html, as_text, plain
+
+
+def test_blocks_are_laid_out_in_order():
+    table = Table(["name", "n", "note"], [["a", "1,000", "x"], ["bcdef", "2", ""]], {"note"}, "end")
+    text = as_text([Headline("Top"), "One.", "", "Two.", Figures([("size", "3")]), table, "Last."])
+    assert text.split("\n") == [
+        *["Top", "One.", "Two.", "", f"{'size':<24}3", ""],
+        *["name       n  note", "a      1,000  x", "bcdef      2", "end", "", "Last."],
+    ]
+
+
+def test_text_stays_text_in_every_place():
+    text = "<b>\x1b[2J\n"
+    blocks = [Headline(text), text, Figures([(text, text)]), Table([text], [[text]], footer=text)]
+    assert as_text(blocks).count(r"<b>\x1b[2J\n") == 7
+    assert as_html(blocks).count(r"&lt;b&gt;\x1b[2J\n") == 7
+
+
+def test_plain_values_are_valid_json():
+    @dataclass
+    class Record:
+        values: tuple
+        _hidden: int = 0
+
+    found = plain({"a": Record((np.float32(0.5), np.array([1, np.inf]), np.True_))})
+    assert json.dumps(found, allow_nan=False) == '{"a": {"values": [0.5, [1.0, null], true]}}'
