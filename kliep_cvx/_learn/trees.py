@@ -5,6 +5,7 @@ the row ends in the first leaf that is left (Lucchese et al., 2015). With a bit 
 table lookup applies all of a column's splits in all the trees.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,22 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._types import Floats, Indices
-from .variables import Lookup
+from .variables import Cells, Lookup
 
 Masks = NDArray[np.uint16]
 
 LEAVES = 16  # the bits of a mask
 _BLOCK_CELLS = 60_000  # rows x trees that stay in the processor's cache
-
-
-@dataclass(frozen=True)
-class Cells:
-    """A column's numbers as they are."""
-
-    column: int
-
-    def of(self, cells: Floats) -> Floats:
-        return cells
+_BLOCK_ROWS = 16_384  # bounds the memory for their bins
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +40,11 @@ class TreeTerm:
         return list(dict.fromkeys(source.column for source in self.inputs))
 
     def value(self, coded: Floats) -> Floats:
-        return self._sum(self._bins(coded))
+        result = np.empty(len(coded))
+        for start in range(0, len(coded), _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
+            result[rows] = self._sum(self._bins(coded[rows]))
+        return result
 
     def changes(self, coded: Floats, other: Indices) -> Floats:
         """Return the change in value if each of ``columns`` were as in the ``other`` rows."""
@@ -106,3 +102,17 @@ class TreeTerm:
             edges.append(thresholds)
             tables.append(~ruled_out)
         return edges, np.vstack(tables)
+
+
+def mean_of_trees(terms: Sequence[TreeTerm]) -> TreeTerm:
+    """Return one term whose value is the mean of theirs."""
+    sources: dict[Cells | Lookup, int] = {}
+    numbers = [np.array([sources.setdefault(s, len(sources)) for s in t.inputs]) for t in terms]
+    return TreeTerm(
+        tuple(sources),
+        np.vstack([number[t.split_input] for number, t in zip(numbers, terms, strict=True)]),
+        np.vstack([term.threshold for term in terms]),
+        np.vstack([term.missing_right for term in terms]),
+        np.vstack([term.left_leaves for term in terms]),
+        np.vstack([term.leaves for term in terms]) / len(terms),
+    )

@@ -1,10 +1,21 @@
 """Variables: functions of one coded column, on a scale that ignores its units."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from .._types import Floats
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column's numbers as they are."""
+
+    column: int
+
+    def of(self, cells: Floats) -> Floats:
+        return cells
 
 
 @dataclass(frozen=True)
@@ -50,3 +61,11 @@ class Lookup:
 
 
 Variable = Indicator | Score
+
+
+def values_of(variables: Sequence[Variable], coded: Floats) -> Floats:
+    """Return a matrix of variables by rows."""
+    values = np.empty((len(variables), len(coded)))
+    for row, variable in zip(values, variables, strict=True):
+        row[:] = variable.of(coded[:, variable.column])
+    return values

@@ -1,16 +1,16 @@
 """Blend the smooth axis with boosted trees, if held-out rows show that the trees pay."""
 
-from collections.abc import Iterator
 from math import log
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
+from .._learn.binning import quantile_bins
+from .._learn.boosting import boost
 from .._sampling.folds import folds
 from .._sampling.samples import Samples
 from .._types import Floats, sum_by
-from .boosting import Booster, as_term, boost, quantile_bins
 from .log_ratio import LevelTerm, LogRatioModel
 from .logistic import best_variance
 from .measures import INDICATED_LEVELS, Tabulated
@@ -41,22 +41,30 @@ def blend_with_trees(
     lead = _FLATTERY * smooth.cost + _PER_FURTHER_TERM * len(smooth.axis.terms[1:]) - price
     if lead <= 0 and not _is_rough(pool, tables, smooth):
         return smooth
-    boosters, gains = [], []
-    seen, total = np.zeros((2, len(pool.weight)))
-    design = np.ones((4, len(seen)))
+    rng, per_share = samples.seeds.stream("trees"), pool.weight / np.append(train.share, test.share)
+    fitted, held = (
+        np.swapaxes([np.hstack(f) for f in folds(train, test, _FOLDS, rng)], 0, 1) * per_share
+    )
+    is_text, columns = [c.is_text for c in samples.ranked], [table.column for table in tables]
+    boosted = boost(pool.coded, is_text, pool.is_test, fitted, held, "log", rng, columns=columns)
+    if boosted is None:
+        return smooth
+    scores = boosted.scores - pool.prior_log_odds
+    gains = [
+        _likelihood(pool, h, s) - _likelihood(pool, h, 0 * s)
+        for h, s in zip(held, scores, strict=True)
+    ]
+    design = np.ones((4, len(pool.weight)))
     design[1], design[2] = smooth.held_out - smooth.of_levels, smooth.of_levels
-    for booster, held, score in _grow(samples, pool, tables):
-        boosters.append(booster)
-        gains.append(_likelihood(pool, held, score) - _likelihood(pool, held, 0 * score))
-        seen, total = seen + held, total + held * score
-        design[3] = total / np.where(seen > 0, seen, 1)
-        mix, gain = _stack(pool, seen, design)
-        if gain + max(lead, lead * len(boosters) / _FOLDS) < 0:
-            return smooth
-    baseline = np.mean([booster.baseline for booster in boosters]) - pool.prior_log_odds
+    design[3] = np.sum(held * scores, axis=0) / held.sum(axis=0)
+    mix, gain = _stack(pool, pool.weight, design)
+    if gain + lead < 0:
+        return smooth
+    trees, baseline = boosted.mean()
+    baseline -= pool.prior_log_odds
     parts = [(term, mix[1 + isinstance(term, LevelTerm)]) for term in smooth.axis.terms]
     axis = LogRatioModel(
-        tuple(term.scaled(by) for term, by in [*parts, (as_term(boosters), mix[3])] if by),
+        tuple(term.scaled(by) for term, by in [*parts, (trees, mix[3])] if by),
         float(mix @ [1, smooth.axis.intercept, 0, baseline]),
     )
     # Each fold's likelihood ratio is an e-value, and so is their mean.
@@ -82,24 +90,6 @@ def _is_rough(pool: StackedSamples, tables: list[Tabulated], smooth: Finding) ->
         if best_variance(information, score)[0] > log(len(tables)) + 2:
             return True
     return False
-
-
-def _grow(
-    samples: Samples, pool: StackedSamples, tables: list[Tabulated]
-) -> Iterator[tuple[Booster, Floats, Floats]]:
-    """Yield each fold's trees, the weights that it holds out, and its log ratio at those rows."""
-    train, test, rng = (
-        samples.train.subsample,
-        samples.test.subsample,
-        samples.seeds.stream("trees"),
-    )
-    per_share = pool.weight / np.concatenate([train.share, test.share])
-    for halves in folds(train, test, _FOLDS, rng):
-        fitted, held = (np.concatenate(parts) * per_share for parts in zip(*halves, strict=True))
-        booster = boost(pool, tables, fitted, held, int(rng.integers(2**31)))
-        score, rows = np.zeros(len(held)), np.flatnonzero(held)
-        score[rows] = as_term([booster]).value(pool.coded[rows])
-        yield booster, held, score + booster.baseline - pool.prior_log_odds
 
 
 def _likelihood(pool: StackedSamples, weight: Floats, log_ratio: Floats) -> float:

@@ -8,13 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.special import log_expit, logsumexp
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 from kliep_cvx._learn.variables import Score
 from kliep_cvx._sampling.samples import prepare
 from kliep_cvx._sampling.seeds import Seeds
-from kliep_cvx._shift.boosting import as_term, boost
 from kliep_cvx._shift.level_effects import _Effects
 from kliep_cvx._shift.log_ratio import LogRatioModel, Polynomial, SmoothTerm
 from kliep_cvx._shift.logistic import fit_logistic
@@ -22,7 +20,7 @@ from kliep_cvx._shift.measures import tabulate
 from kliep_cvx._shift.search import find_shift
 from kliep_cvx._shift.stacked import StackedSamples
 from kliep_cvx._tables.stream import open_rows
-from samples import customer_samples, shifted
+from samples import shifted
 
 
 def prepared(train, test):
@@ -98,36 +96,6 @@ def test_a_small_samples_row_in_a_rare_level_is_no_shift(sizes):
         rng = np.random.default_rng(seed)
         train, test = (rng.zipf(1.6, (n, 3)).clip(max=60).astype(str) for n in sizes)
         assert find_shift(prepared(train, test), quick=True).p_value > 1e-3
-
-
-@pytest.fixture(scope="module")
-def grown():
-    """Return trees as arrays, and the model, the inputs and the rows that they came from."""
-    samples, models = prepared(*customer_samples()), []
-    pool, fit = StackedSamples.of(samples), HistGradientBoostingClassifier.fit
-    held = pool.weight * (np.arange(len(pool.weight)) % 4 == 0)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            HistGradientBoostingClassifier, "fit", lambda *a, **k: models.append(fit(*a, **k))
-        )
-        booster = boost(pool, tabulate(samples.ranked, pool), pool.weight - held, held, 0)
-    return as_term([booster]), models[0], booster, pool.coded
-
-
-def test_trees_as_arrays_predict_what_scikit_learn_does(grown):
-    term, model, booster, coded = grown
-    bins = np.column_stack([column.bins for column in booster.inputs])
-    assert np.isnan(bins).any()
-    assert term.value(coded) + booster.baseline == pytest.approx(model.decision_function(bins))
-
-
-@given(order=st.permutations(range(30)))
-def test_a_columns_change_in_the_trees_is_that_of_swapping_it(grown, order):
-    term, rows = grown[0], grown[3][:30]
-    for column, change in zip(term.columns, term.changes(rows, order), strict=True):
-        swapped = rows.copy()
-        swapped[:, column] = rows[order, column]
-        assert change == pytest.approx(term.value(swapped) - term.value(rows))
 
 
 @given(

@@ -4,16 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._learn.binning import level_means
+from ..._learn.boosting import Schedule, boost
+from ..._learn.ridge import fit_ridge
 from ..._sampling.samples import MAX_DRAWN_ROWS, choose_rows
 from ..._types import Floats, Indices
 from ..study import Study
-from .features import learn_features
-from .ridge import fit_ridge
-from .trees import Leftover
 
 _FOLDS = 4
 _ROWS_FOR_TREES = 400  # fewer seldom show anything that the line missed
-_TREES_MUST_GAIN = 1.5  # standard errors of the first fold's loss
+_TREES_MUST_GAIN = 1.5  # standard errors of the held-out loss
+_MANY_LEVELS = 30  # fewer are left to the line
+_SCHEDULE = Schedule(rounds=25, patience=3, penalty=10.0)
 
 
 class Expected(NamedTuple):
@@ -43,17 +45,13 @@ def expect(study: Study, hints: Floats, influence: Floats) -> Expected:
     # The test mean of a feature less its weighted training mean is what the weights left undone.
     contrast = np.append(-study.weighted, test.share)
 
-    features = learn_features(coded[fitted], is_text, y, hints.shape[1])
-    X = features.of(coded[fitted])
-    ridge = fit_ridge(X, y, weight, own_fold, int(np.sum(features.numbers < hints.shape[1])))
-    lines, undone = np.empty((len(coded), count)), np.zeros(X.shape[1])
-    for rows, chunk in features.chunks(coded):
-        lines[rows] = chunk @ ridge.slopes + ridge.intercepts
-        undone += contrast[rows] @ chunk
+    ridge = fit_ridge(coded[fitted], is_text, y[:, None], weight, own_fold, hints.shape[1])
+    lines, undone = ridge.by_fold(coded)[:, :, 0].T, ridge.features.total(coded, contrast)
     sway = study.weighted.copy()
-    sway[fitted] += weight * ((X - ridge.center) @ np.linalg.solve(ridge.gram, undone))
+    sway[fitted] += ridge.row_effects(coded[fitted], weight, undone)[:, 0]
 
-    rest = _beyond_lines(Leftover(coded, is_text, fitted, y), y, lines, fitted, weight, fold)
+    held = weight * (own_fold == np.arange(count)[:, None])
+    rest = _beyond_lines(coded, is_text, fitted, y, lines[fitted].T, weight - held, held, rng).T
     both = lines + rest
     expected = np.where(fold < 0, both.mean(axis=1), both[np.arange(len(fold)), fold]) * scale
     wobble = (count - 1) * np.var(contrast @ rest) * scale**2
@@ -69,17 +67,27 @@ def _folds(study: Study, fitted: Indices, count: int, rng: np.random.Generator) 
 
 
 def _beyond_lines(
-    leftover: Leftover, y: Floats, lines: Floats, fitted: Indices, weight: Floats, fold: Indices
+    coded: Floats,
+    is_text: list[bool],
+    fitted: Indices,
+    y: Floats,
+    lines: Floats,
+    weight: Floats,
+    held: Floats,
+    rng: np.random.Generator,
 ) -> Floats:
-    rest = np.zeros_like(lines)
-    grows = len(fitted) >= _ROWS_FOR_TREES
-    for k in range(lines.shape[1]):
-        held, residual = weight * (fold[fitted] == k), y - lines[fitted, k]
-        rest[:, k] = leftover.of_levels(residual, weight - held)
-        if grows:
-            residual -= rest[fitted, k]
-            trees = leftover.of_trees(residual, weight - held, held)
-            gain = held * (residual**2 - (residual - trees[fitted]) ** 2)
-            grows = k > 0 or gain.sum() > _TREES_MUST_GAIN * np.linalg.norm(gain)
-            rest[:, k] += trees * grows
+    rest, own = np.zeros((len(lines), len(coded))), coded[fitted]
+    for column in np.flatnonzero(is_text).tolist():
+        if np.fmax.reduce(own[:, column]) >= _MANY_LEVELS:
+            for k, line in enumerate(lines):
+                means = level_means(column, own[:, column], y - line - rest[k, fitted], weight[k])
+                rest[k] += means.of(coded[:, column])
+    if len(fitted) < _ROWS_FOR_TREES:
+        return rest
+    offset = lines + rest[:, fitted]
+    trees = boost(own, is_text, y, weight, held, "squared", rng, offset=offset, schedule=_SCHEDULE)
+    if trees is not None:
+        gain = np.sum(held * ((y - offset) ** 2 - (y - offset - trees.scores) ** 2), axis=0)
+        if gain.sum() > _TREES_MUST_GAIN * np.linalg.norm(gain):
+            rest += [term.value(coded) for term in trees.terms]
     return rest
