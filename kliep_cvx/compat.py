@@ -124,7 +124,7 @@ class DensityRatioEstimator:
             key=lambda entry: (np.isnan(entry[1]), -entry[1], -entry[0][1]),
         )
         self._sigma = self._model.sigma_
-        self._num_parameters = len(self._model.centers_)
+        self._num_parameters = len(self._model.alpha_)
         self._j = self._j_scores[0][1]
         return self
 

@@ -1,5 +1,6 @@
 """A *tree* of JSON values and arrays, as one ``.npz`` file."""
 
+import hashlib
 import json
 import math
 import os
@@ -9,7 +10,6 @@ from typing import IO, Any
 import numpy as np
 
 from .._atomic import atomic_write
-from .errors import Refusal
 
 Tree = dict[str, Any]
 
@@ -18,6 +18,30 @@ _FORMAT = "kliep_cvx"
 _MAX_HEADER_BYTES = 64 * 2**20
 _MAX_BYTES = 4 * 2**30
 _NPY_HEADER_BYTES = 1024  # more than NumPy puts before an array's values
+
+
+class Refusal(ValueError):
+    """Why a file is not read: a cause and its remedy, already worded for the user."""
+
+
+class Damage(ValueError):
+    """A part of a file that is out of range, or that disagrees with another part."""
+
+
+def unknown_part(name: str) -> Refusal:
+    return Refusal(
+        f"this release does not know its part {name!r}, so it is from a newer release, or "
+        "damaged. Upgrade kliep_cvx, or save it again."
+    )
+
+
+def digest(part: Any) -> str:
+    """Return a checksum of a part of a tree, which is the same once it has been in a file."""
+    arrays: dict[str, np.ndarray] = {}
+    found = hashlib.sha256(json.dumps(_pack(part, (), arrays), sort_keys=True).encode())
+    for name in sorted(arrays):
+        found.update(arrays[name].tobytes())
+    return found.hexdigest()
 
 
 def write_tree(path: str | os.PathLike[str], tree: Tree) -> None:

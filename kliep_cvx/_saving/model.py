@@ -1,39 +1,40 @@
-"""Save and load a fitted estimator of any kind and any format version."""
+"""Save a fitted estimator without its users' rows, and load one of any format version."""
 
+import json
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
 
+from kliep_solvers import get_solver
+
 from .. import __version__
-from .._result import FitResult
-from . import version_1
-from .archive import Tree, read_tree, write_tree
-from .errors import Damage, Refusal
-from .reading import Record
-from .records.kliep import KLIEP
-from .records.log_linear import LOG_LINEAR
-from .records.saved import Saved
-from .tags import Tags, kind_of, tag_of, unknown_part
+from .._ratio.kernel.basis import KernelModel
+from .._shift.log_ratio import LogRatioModel
+from .._tables.schema import Schema
+from .._types import Floats
+from . import migrations
+from .archive import Damage, Refusal, Tree, digest, read_tree, unknown_part, write_tree
+from .fields import Place, written
+from .records import ESTIMATORS, Saved
 
 T = TypeVar("T")
 
-VERSION = 2
-ESTIMATORS: Tags = {"kliep": KLIEP, "log-linear": LOG_LINEAR}  # told apart by their model's class
-_MIGRATIONS = {1: version_1.to_version_2}
+VERSION = 3
+_DEFAULT_FOLDS = 5
+_MICROSECONDS_A_DAY = 86400e6
 
 
-def write_model(
-    path: str | os.PathLike[str], params: dict[str, Any], result: FitResult[Any], weights: Any
-) -> None:
-    saved = Saved(params, result, None if weights is None else np.asarray(weights))
+def write_model(path: str | os.PathLike[str], saved: Saved) -> None:
+    estimator = "kliep" if isinstance(saved.result.model, KernelModel) else "log-linear"
     try:
-        tag = tag_of(ESTIMATORS, result.model)
-        tree = {"version": VERSION, "written_by": __version__, "estimator": tag}
-        tree |= ESTIMATORS[tag].write(saved)
+        tree = {"version": VERSION, "written_by": __version__, "estimator": estimator}
+        tree |= written(ESTIMATORS[estimator], _for_sharing(saved))
         _read_estimator(tree)  # a file that would be refused must not replace a good one
-        write_tree(path, tree)
+        write_tree(path, tree | {"digest": _predictor_digest(tree)})
     except (Damage, Refusal) as error:
         cause = str(error).removesuffix(".")
         raise ValueError(f"Cannot save {path}: {cause}. Use pickle for this model.") from None
@@ -43,10 +44,11 @@ def read_model(path: str | os.PathLike[str], builders: Mapping[str, Callable[[Sa
     """Build the estimator that the file names. A failure to build also means a damaged file."""
     with open(path, "rb") as file:
         try:
-            tree = read_tree(file, VERSION)
-            for version in range(tree["version"], VERSION):
-                tree = _MIGRATIONS[version](tree)
+            tree = migrations.upgraded(read_tree(file, VERSION))
             saved = _read_estimator(tree)
+            # No range shows a changed coefficient, and there are no rows to try the model on.
+            if tree["version"] >= 3 and tree["digest"] != _predictor_digest(tree):
+                raise Damage("the predictor is not the one that was saved")
             return builders[tree["estimator"]](saved)
         except Refusal as error:
             raise ValueError(f"Cannot load {path}: {error}") from None
@@ -61,11 +63,65 @@ def read_model(path: str | os.PathLike[str], builders: Mapping[str, Callable[[Sa
             ) from error
 
 
+def given_centers(centers: Floats, schema: Schema) -> np.ndarray:
+    """Turn coded centres back into rows that a refit can read."""
+    if all(column.kind == "number" for column in schema.columns):
+        return centers
+    rows = centers.astype(object)
+    for (row, index), code in np.ndenumerate(centers):
+        column = schema.columns[index]
+        if column.kind == "text" and not np.isnan(code):
+            rows[row, index] = [*column.levels, "(other)"][int(code)]
+        elif column.kind == "date" and not np.isnan(code):
+            rows[row, index] = np.datetime64(round(code * _MICROSECONDS_A_DAY), "us")
+    return rows
+
+
 def _read_estimator(tree: Tree) -> Saved:
-    record = Record(tree)
-    saved = kind_of(ESTIMATORS, record.text("estimator")).read(record)
+    if tree["estimator"] not in ESTIMATORS:
+        raise unknown_part(tree["estimator"])
+    saved = ESTIMATORS[tree["estimator"]].read(tree, top := Place())
     # Without a diagnostic a model says less, but without a part of its predictor it is wrong.
-    for place in record.unread():
-        if "predictor." in place:
+    for place in top.unread(tree):
+        if place.startswith(("predictor.", "base.predictor.")):
             raise unknown_part(place)
     return saved
+
+
+def _predictor_digest(tree: Tree) -> str:
+    return digest([part["predictor"] for part in (tree, tree.get("base")) if part])
+
+
+def _for_sharing(saved: Saved) -> Saved:
+    """Leave out code, and whatever points to single rows but is not needed to predict."""
+    params, result = dict(saved.params), saved.result
+    if "centers" in params:
+        params["centers"] = params["centers"] is not None  # the rows are among the diagnostics
+        if not params["centers"] and isinstance(result.model.ratio.features, LogRatioModel):
+            result = replace(result, model=replace(result.model, centers=None))
+    return Saved(
+        _plain_params(params),
+        result,
+        None if saved.weights is None else np.asarray(saved.weights),
+        saved.base and _for_sharing(saved.base),
+    )
+
+
+def _plain_params(params: dict[str, Any]) -> Tree:
+    """Return the arguments as JSON. Objects that are code are saved as a name or a default."""
+    for name in params.keys() & {"solver", "cv_solver"}:
+        if not isinstance(params[name], str):
+            params[name] = get_solver(params[name]).name
+    if not isinstance(params["cv"], Integral):
+        params["cv"] = getattr(params["cv"], "n_splits", _DEFAULT_FOLDS)
+    if not isinstance(params["random_state"], Integral):
+        params["random_state"] = None
+    return json.loads(json.dumps(params, default=_plain), parse_constant=str)
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if callable(value):
+        return None
+    return list(value) if np.iterable(value) else repr(value)

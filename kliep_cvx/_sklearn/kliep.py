@@ -85,6 +85,7 @@ class KLIEP(Weighter):
         moves a row by 1; infinite for a column that is ignored.
     centers_ : ndarray of shape (n_centers, n_features)
         The centres, with dates as days since 1970 and text as the position of its level.
+        They are test rows, so a saved model has them only at a given ``sigma`` or ``centers``.
     alpha_, log_alpha_ : ndarray of shape (n_centers,)
         Each kernel's coefficient, and its logarithm, which cannot overflow.
     constant_ : float
@@ -204,7 +205,7 @@ class KLIEP(Weighter):
         self.sigma_ = basis.sigma
         self.scale_ = model.scale
         self.centers_ = model.centers
-        self.log_alpha_ = log_alpha[: len(model.centers)] + (
+        self.log_alpha_ = log_alpha[: len(basis.centers)] + (
             0 if basis.log_height is None else basis.log_height
         )
         self.alpha_ = finite_exp(self.log_alpha_)

@@ -2,8 +2,10 @@
 
 import os
 
-from .._saving.model import read_model
-from .._saving.records.saved import Saved
+from sklearn.base import clone
+
+from .._saving.model import given_centers, read_model
+from .._saving.records import Saved
 from .kliep import KLIEP
 from .log_linear import LogLinearKLIEP
 
@@ -20,6 +22,7 @@ def load(path: str | os.PathLike[str]) -> KLIEP | LogLinearKLIEP:
     -------
     KLIEP or LogLinearKLIEP
         Fitted, with its report. ``weights_`` is a plain array, or None if it was lazy.
+        ``centers_`` is None where the file holds no rows, as under default settings.
 
     Raises
     ------
@@ -31,14 +34,15 @@ def load(path: str | os.PathLike[str]) -> KLIEP | LogLinearKLIEP:
 
 
 def _kliep(saved: Saved) -> KLIEP:
-    return KLIEP(**saved.params)._adopt(saved.result, saved.weights)
+    model, result = KLIEP(**saved.params), saved.result
+    model.centers = given_centers(result.model.centers, result.schema) if model.centers else None
+    return model._adopt(result, saved.weights)
 
 
 def _log_linear(saved: Saved) -> LogLinearKLIEP:
     model = LogLinearKLIEP(**saved.params)
-    model.base_ = None
-    if model.base is not None:
-        base, was_fitted = model.base
-        model.base_ = _kliep(base)
-        model.base = _kliep(base) if was_fitted else KLIEP(**base.params)
+    model.base = model.base_ = None
+    if saved.base is not None:
+        model.base_, was_fitted = _kliep(saved.base), saved.params["base"]
+        model.base = _kliep(saved.base) if was_fitted else clone(model.base_)
     return model._adopt(saved.result, saved.weights)

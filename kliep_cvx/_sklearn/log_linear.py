@@ -1,6 +1,5 @@
 """The log-linear estimator."""
 
-import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
@@ -19,10 +18,9 @@ from .._report.verdict import POOR_KEPT_SHARE
 from .._sampling.clusters import Groups, open_groups
 from .._sampling.samples import open_samples, warn_if_reordered
 from .._sampling.seeds import RandomState
-from .._saving.model import write_model
-from .._saving.records.saved import Saved
+from .._saving.records import Saved
 from .._tables.chosen import detached
-from .._tables.stream import RowStream, is_dask, open_rows
+from .._tables.stream import RowStream, open_rows
 from .._warnings import OverlapWarning
 from .kliep import KLIEP
 from .pending import Kept, PendingResult
@@ -187,17 +185,13 @@ class LogLinearKLIEP(Weighter):
             for name, level, value in zip(names, levels, values, strict=True)
         }
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one ``.npz`` file for :func:`load`, at exactly this path.
-
-        The file holds user data, such as the levels and, with a base, some test rows.
-        """
-        check_is_fitted(self)
-        base, weights = None, self.weights_
-        if (fitted := self.base_) is not None:
-            base = Saved(fitted.get_params(deep=False), fitted._result, None), _is_fitted(self.base)
-        params = self.get_params(deep=False) | {"base": base}
-        write_model(path, params, self._result, None if is_dask(weights) else weights)
+    def _saved(self) -> Saved:
+        saved = super()._saved()
+        saved.params["base"] = _is_fitted(self.base)
+        if isinstance(self.slack_, dict):
+            saved.params["slack"] = self.slack_  # by name, since JSON has no other keys
+        base = None if self.base_ is None else self.base_._saved()._replace(weights=None)
+        return saved._replace(base=base)
 
     def _adopt(self, result: Any, weights: Any) -> Self:
         super()._adopt(result, weights)

@@ -18,6 +18,7 @@ from .._report.result import Report
 from .._result import FitResult
 from .._sampling.samples import coded
 from .._saving.model import write_model
+from .._saving.records import Saved
 from .._tables.stream import RowStream, is_dask, open_columns, open_rows
 from .._types import Floats
 from .._warnings import ConvergenceWarning
@@ -54,11 +55,15 @@ class Weighter(BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one ``.npz`` file for :func:`load`, at exactly this path.
 
-        The file holds user data, such as the centres, which are test rows.
+        Under default settings the file holds no row of either table, and spells out no text that
+        fewer than five rows share. At a given ``sigma`` it holds the centres, which are test rows.
         """
         check_is_fitted(self)
-        weights = None if self.weights_ is None or is_dask(self.weights_) else self.weights_
-        write_model(path, self.get_params(deep=False), self._result, weights)
+        write_model(path, self._saved())
+
+    def _saved(self) -> Saved:
+        weights = None if is_dask(self.weights_) else self.weights_
+        return Saved(self.get_params(deep=False), self._result, weights)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

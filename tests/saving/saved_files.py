@@ -39,10 +39,10 @@ def write(path, tree):
 
 @cache
 def released(name, version):
-    """Return the tree of a version 1 file, as it is or saved again as version 2."""
+    """Return the tree of a version 1 file, as it is or saved again in the newest version."""
     path = SAVED / "version-1" / f"{name}.npz"
     with TemporaryDirectory() as folder:
-        if version == 2:
+        if version > 1:
             load(path).save(path := Path(folder) / "resaved.npz")
         return read(path)
 

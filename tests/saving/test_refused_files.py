@@ -12,12 +12,12 @@ from kliep_cvx import KLIEP, load
 from kliep_cvx._saving import archive
 from kliep_cvx._saving.model import VERSION
 
-both_versions = pytest.mark.parametrize("version", [1, 2])
+both_versions = pytest.mark.parametrize("version", [1, VERSION])
 
 
 @pytest.fixture
 def path(tmp_path):
-    return write(tmp_path / "model.npz", released("no-shift", 2))
+    return write(tmp_path / "model.npz", released("no-shift", VERSION))
 
 
 @pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.99])
@@ -84,7 +84,7 @@ def test_no_array_or_list_can_lose_an_entry(tmp_path, name, version):
             assert "damaged" in refusal(write(path, changed(tree, place, rest))), place
 
 
-# The file, the last keys of a place in version 1 and in version 2, and what happens to its value.
+# The file, the last keys of a place in version 1 and since, and what happens to its value.
 DAMAGE = [
     ("linear", "basis.sigma", "ratio.sigma", lambda sigma: -1),
     ("linear", "basis.sigma", "ratio.sigma", lambda sigma: "nan"),
@@ -93,7 +93,7 @@ DAMAGE = [
     ("linear", "ratio.log_alpha", "ratio.log_alpha", lambda values: values + 1),
     ("linear", "ratio.log_alpha", "ratio.log_alpha", lambda values: values * np.nan),
     ("linear", "basis.centers", "ratio.centers", lambda centers: centers[::-1]),
-    ("linear", "model.centers", "center_rows", lambda rows: rows + np.array([0, 0, 9, 0, 0])),
+    ("columns-given-centers", "model.centers", "center_rows", lambda rows: rows + 9),
     ("linear", "2.levels", "2.levels", lambda levels: levels[1:]),
     ("linear", "2.levels", "2.levels", lambda levels: levels[:-1]),
     ("linear", "2.levels", "2.levels", lambda levels: levels[:1] + levels[:-1]),
@@ -125,10 +125,10 @@ DAMAGE = [
 
 
 @both_versions
-@pytest.mark.parametrize(("name", "in_version_1", "in_version_2", "damage"), DAMAGE)
-def test_a_value_out_of_range(tmp_path, version, name, in_version_1, in_version_2, damage):
+@pytest.mark.parametrize(("name", "in_version_1", "since", "damage"), DAMAGE)
+def test_a_value_out_of_range(tmp_path, version, name, in_version_1, since, damage):
     tree = released(name, version)
-    keys = (in_version_1 if version == 1 else in_version_2).split(".")
+    keys = (in_version_1 if version == 1 else since).split(".")
     place, value = next(
         (place, value)
         for place, value in places(tree)

@@ -40,8 +40,9 @@ def test_a_loaded_model_is_the_same_model(tmp_path, settings):
     pd.testing.assert_series_equal(loaded.predict_log(NEW), model.predict_log(NEW))
     assert loaded.report().to_dict() == model.report().to_dict()
     assert vars(loaded).keys() == vars(model).keys()
-    for name in vars(model).keys() - {"_result", "solution_", "centers", "weights_"}:
+    for name in vars(model).keys() - {"_result", "solution_", "centers", "centers_", "weights_"}:
         np.testing.assert_equal(getattr(loaded, name), getattr(model, name))
+    np.testing.assert_equal(loaded.centers_, model.centers_ if "sigma" in settings else None)
     np.testing.assert_equal(vars(loaded.solution_), vars(model.solution_))
     np.testing.assert_equal(asdict(loaded.report()), asdict(model.report()))  # with the histograms
     np.testing.assert_equal(loaded.weights_, model.weights_.to_numpy())
@@ -101,7 +102,8 @@ def lose_a_weight(model, monkeypatch):
 
 
 def take_a_foreign_model(model, monkeypatch):
-    model._result = replace(model._result, model=object())
+    ratio = replace(model._result.model.ratio, features=object())
+    model._result = replace(model._result, model=replace(model._result.model, ratio=ratio))
     return pytest.raises(ValueError, match="no record for its object")
 
 

@@ -126,7 +126,7 @@ class KernelModel:
     """The ratio, and how it was chosen."""
 
     ratio: KernelRatio
-    centers: Floats  # as coded rows
+    centers: Floats | None  # as coded rows; a saved model has them only if they are the model
     scale: Floats
     solution: Solution
     cv_results: dict[str, np.ndarray]

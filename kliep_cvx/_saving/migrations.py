@@ -1,7 +1,7 @@
-"""Turn the tree of a version 1 file into that of a version 2 file.
+"""Turn the tree of an older file into that of the newest version, whose checks then apply.
 
 Version 1 named each term's shape, and left its knots and widths to the code. They are fixed here,
-and must not follow later changes to the search. The checks of version 2 then apply to the result.
+and must not follow later changes to the search.
 """
 
 from itertools import combinations, product
@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .archive import Tree
-from .errors import Damage
-from .reading import SORTED, Record
+from .archive import Damage, Tree
+from .fields import COUNT, FLAG, SORTED, Place, each, floats
 
 _CURVE_ANCHORS = np.linspace(-2.5, 2.5, 10)
 _SURFACE_ANCHORS = np.linspace(-2.0, 2.0, 6)
@@ -24,7 +23,12 @@ _REMEDIES = {
 }
 
 
-def to_version_2(tree: Tree) -> Tree:
+def upgraded(tree: Tree) -> Tree:
+    """Version 3 only added keys to version 2, and their absence means what it meant there."""
+    return _to_version_2(tree) if tree["version"] == 1 else tree
+
+
+def _to_version_2(tree: Tree) -> Tree:
     model = tree["model"]
     ratio, solution, report = model["ratio"], model["solution"], model["report"]
     columns = zip(model["schema"]["columns"], report["columns"], strict=True)
@@ -82,8 +86,8 @@ def _axis(space: Tree) -> Tree:
     variables, terms = space["variables"], []
     unused = set(range(len(variables)))
     for term, coefficients in zip(space["terms"], space["coefficients"], strict=True):
-        record = Record(term, "term")
-        own, ranked = record.integers("variables", below=len(variables)), record.flag("ranked")
+        own = each(COUNT).read(term["variables"], Place("term.variables"))
+        ranked = FLAG.read(term["ranked"], Place("term.ranked"))
         unused -= set(own)
         if term["shape"] == "spread":  # it was one feature: the scaled sum of the squares
             coefficients = np.repeat(coefficients / np.sqrt(len(own)), len(own))
@@ -104,9 +108,9 @@ def _axis(space: Tree) -> Tree:
 def _variable(variable: Tree, ranked: bool) -> Tree:
     if variable["type"] == "Indicator":
         return {"tag": "indicator", **_members(variable, "column", "value", "share", "opposite")}
-    record = Record(variable, "variable")
     for knots, scores in _FORMS.values():  # the form that is left behind must be whole too
-        record.floats(scores, record.floats(knots, (None,), SORTED).shape)
+        count = len(floats(None, within=SORTED).read(variable[knots], Place(knots)))
+        floats(count).read(variable[scores], Place(scores))
     knots, scores = _FORMS[ranked]
     return {
         "tag": "score",

@@ -1,1 +1,0 @@
-"""The records of the current format version, one topic to a file."""
