@@ -19,32 +19,43 @@ from .messages import listed, note
 _HEAD = 200  # lines that show the layout; more than any title takes
 _BATCH = 50_000  # rows held as Python objects at once
 _ADVICE = "Every row needs the same number of fields and closed quotes; --sep names the separator."
+_TAIL = 2**14  # bytes that hold any footnotes
+_CREDIT = re.compile(
+    r"(?i)\W*(data )?(sources?|(foot)?notes?|quellen?|fuentes?|fontes?|bron)\s*:|[©†‡]|\*+\s*\w|```"
+)
+_PROSE = re.compile(r".*\w: |(\S+ ){4}|#")
 csv.field_size_limit(2**31 - 1)
 
 
-def read_delimited(path: Path, data: bytes, sep: str | None, encoding: str) -> tuple[pa.Table, str]:
-    """Return the table below the header, and the separator."""
-    if b"\r" in (data := _as_utf8(path, data, encoding)) or data.endswith(b"\n\n"):
+def read_delimited(path: Path, data: bytes, sep: str | None) -> tuple[pa.Table, str, list[int]]:
+    """Return the filled rows, the separator, and how many of them stand above each empty row.
+
+    A first column of row labels without a name has the name "".
+    """
+    if b"\r" in data or data.endswith(b"\n\n"):
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n").rstrip(b"\n")
     lines = [line.decode() for line in islice(io.BytesIO(data), _HEAD)]
     _, _, sep, width, rows = max(_layout(lines, each) for each in sep or ",;\t|")
     skip, header = _header(path, rows, width)
+    data = _without_footnotes(path, data, sep, len(header))
     schema = pa.schema(dict.fromkeys(map(str, range(len(header))), pa.string()))
     cells = _split_tidy(data, sep, skip, schema)
+    empty: list[int] = []
     if cells is None:
-        rest = _rows(path, islice(io.BytesIO(data), skip, None), sep, header)
+        rest = _rows(path, islice(io.BytesIO(data), skip, None), sep, header, empty)
         batches = iter(lambda: list(zip(*islice(rest, _BATCH), strict=True)), [])
         cells = pa.Table.from_batches([pa.record_batch(b, schema=schema) for b in batches], schema)
-    for i, name in enumerate(header):
-        if not name and pc.any(pc.match_substring_regex(cells[i], r"\S")).as_py():
-            if i > 0:
-                raise ValueError(f"{path}: column {i + 1} has no name in {listed(header)}.")
-            note(f"{path}: left out the first column, which has no name, as row labels.")
-    named = [i for i, name in enumerate(header) if name]
-    return cells.select(named).rename_columns([header[i] for i in named]), sep
+    used = [
+        i
+        for i, name in enumerate(header)
+        if name or pc.any(pc.match_substring_regex(cells[i], r"\S")).as_py()
+    ]
+    if unnamed := [i for i in used[1:] if not header[i]]:
+        raise ValueError(f"{path}: column {unnamed[0] + 1} has no name in {listed(header)}.")
+    return cells.select(used).rename_columns([header[i] for i in used]), sep, empty
 
 
-def _as_utf8(path: Path, data: bytes, encoding: str) -> bytes:
+def as_utf8(path: Path, data: bytes, encoding: str) -> bytes:
     # Given one character to judge, the library takes the first encoding that decodes the file.
     # Its statistics would mistake UTF-8 tables, which have little prose, for Windows encodings.
     known = ["utf_16", "utf_32", encoding, *([] if 0 in data[:_HEAD] else ["utf_8"])]
@@ -52,7 +63,7 @@ def _as_utf8(path: Path, data: bytes, encoding: str) -> bytes:
     if found is None or "\0" in str(found)[:16]:
         raise ValueError(
             f"{path} is not text in UTF-8, UTF-16 or {encoding}. Name its encoding with "
-            "--encoding, such as utf-16-le, or save it as CSV if it is a workbook or an archive."
+            "--encoding, such as utf-16-le, or give it its format's suffix, such as .xlsx or .gz."
         )
     if not found.encoding.startswith("utf"):
         note(f"{path} was read as {encoding}; --encoding names another encoding.")
@@ -86,6 +97,34 @@ def _header(path: Path, rows: dict[int, list[str]], width: int) -> tuple[int, li
     raise ValueError(f"{path} is empty." if not rows else f"{path} has no header. {_ADVICE}")
 
 
+def _without_footnotes(path: Path, data: bytes, sep: str, width: int) -> bytes:
+    """Cut off the lines below the table, such as "Source: ...".
+
+    A row whose only value is its first is a footnote just if it reads as one, and the column's
+    other cells do not.
+    """
+    lines = data[-_TAIL:].rstrip(b"\n").split(b"\n")[1:]
+    rows = [next(csv.reader([line.decode()], delimiter=sep), []) for line in lines]
+    rows = [[cell.strip() for cell in row if cell.strip()] for row in rows]
+    credits = [bool(row and _CREDIT.match(row[0])) for row in rows]
+    end = len(rows)
+    while end and (credits[end - 1] or len(rows[end - 1]) < min(width, 2)):
+        end -= 1
+    if not end or any(credits[:end]):
+        return data
+    wordy = any(row and _PROSE.match(row[0]) for row in rows[:end])
+    for i in range(end, len(rows)):
+        first = lines[i].lstrip(b' "').startswith(rows[i][0][:1].encode()) if rows[i] else False
+        if credits[i] or (first and not wordy and _PROSE.match(rows[i][0])):
+            if b"".join(lines[i:]).count(b'"') % 2:  # the end of a cell of several lines
+                break
+            note(f"{path}: skipped the text below the table, from {listed(rows[i][:1])}.")
+            while not rows[i - 1]:
+                i -= 1
+            return data.rstrip(b"\n").rsplit(b"\n", len(rows) - i)[0]
+    return data
+
+
 def _split_tidy(data: bytes, sep: str, skip: int, schema: pa.Schema) -> pa.Table | None:
     """Split quickly if every line is a full row. PyArrow alone would overlook a stray quote."""
     mark, n_rows = re.escape(sep).encode(), data.count(b"\n") + (data[-1:] != b"\n") - skip
@@ -99,16 +138,22 @@ def _split_tidy(data: bytes, sep: str, skip: int, schema: pa.Schema) -> pa.Table
     return None
 
 
-def _rows(path: Path, lines: Iterator[bytes], sep: str, header: list[str]) -> Iterator[list[str]]:
-    """Yield the filled rows one by one, and name the first that is broken."""
+def _rows(
+    path: Path, lines: Iterator[bytes], sep: str, header: list[str], empty: list[int]
+) -> Iterator[list[str]]:
+    """Yield the filled rows, list where the ``empty`` ones stand, and name one that is broken."""
     padding = re.compile(rf'(?<!")" +(?={re.escape(sep)}|$)' if sep != " " else "(?!)")
     text = (padding.sub('"', line.decode()) for line in lines)
     reader = csv.reader(text, delimiter=sep, skipinitialspace=sep != " ", strict=True)
-    count, empty, least = 0, 0, max(i for i, name in enumerate(header) if name) + 1
+    count, least = 0, max(i for i, name in enumerate(header) if name) + 1
     try:
         for row in reader:
             if not any(map(str.strip, row)):
-                empty += bool(row) or len(header) == 1  # in a lone column, it may be a value
+                if len(header) == 1:  # in a lone column, a missing value looks just so
+                    count += 1
+                    yield [""]
+                elif len(row) > 1:  # a blank line is no row, for pandas and R too
+                    empty.append(count)
             elif len(row) < least or any(row[len(header) :]):
                 found = f"{len(row)} of {least} fields: {listed(row, 4)}"
                 raise ValueError(f"{path}: data row {count + 1} has {found}. {_ADVICE}")
@@ -117,5 +162,3 @@ def _rows(path: Path, lines: Iterator[bytes], sep: str, header: list[str]) -> It
                 yield (row + [""] * len(header))[: len(header)]
     except csv.Error as error:
         raise ValueError(f"{path}: data row {count + 1} has a stray quote. {_ADVICE}") from error
-    if empty:
-        note(f"{path}: skipped {empty} empty row(s); they get no weight. NA marks a missing value.")

@@ -1,78 +1,332 @@
-"""Open what the user names: a text or Parquet file, a folder of Parquet, or standard input."""
+"""Open what the user names, in any format, as a sheet of named columns."""
 
+import csv
+import datetime as dt
 import gzip
+import io
+import json
+import os
 import re
 import sys
 import zlib
 from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
+from types import ModuleType
+from typing import Any
 from unicodedata import normalize
+from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from .delimited import read_delimited
-from .memory import require_room
-from .messages import listed
+from .delimited import as_utf8, read_delimited
+from .messages import TOO_LARGE, listed
 
-_BLOCK_BYTES = 2**24
+Columns = dict[str, pa.ChunkedArray]
+
+WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+JSON = {".json", ".jsonl", ".ndjson"}
 _UNNAMED = ("__index_level_", "__null_dask_index__")  # how pandas and Dask store row labels
+_BLOCK_BYTES = 2**24
+_COPIES = 3  # at its peak, a run holds at least this many times a file's text or numbers
+_OBJECT_BYTES = 12  # over `_COPIES`, what a cell takes at least as a Python object
 
 
-class Sheet(NamedTuple):
-    """A file's columns by name: text as it was written, or typed if ``separator`` is None."""
+@dataclass(frozen=True)
+class Sheet:
+    """A file's columns by name."""
 
     path: Path
-    columns: dict[str, pa.ChunkedArray]
-    separator: str | None
-    row_labels: list[str]  # the columns that were an index in pandas
+    columns: Columns
+    written: frozenset[str]  # the columns of text whose type the file does not state
+    separator: str | None = None  # of delimited text; other formats have decimal points
+    row_labels: Sequence[str] = ()  # the columns that were an index, with or without a name
+    empty_rows: Sequence[int] = ()  # how many filled rows stand above each
 
     def find(self, name: str) -> str | None:
         """Return this file's spelling of a name; case, spaces and underscores may differ."""
-        matches = [name] * (name in self.columns) or [c for c in self.columns if _same(c, name)]
+        matches = [name] if name in self.columns else self._spellings.get(loosely(name), [])
         if len(matches) > 1:
             raise ValueError(f"{self.path}: {name!r} could be {listed(matches)}. Rename one.")
         return matches[0] if matches else None
 
+    def select(self, names: Iterable[str]) -> Columns:
+        """Return those of the named columns that the file has, under the names given."""
+        owners: dict[str, str] = {}
+        for name in names:
+            if (own := self.find(name)) and owners.setdefault(own, name) != name:
+                raise ValueError(f"{self.path}: {own!r} could be {owners[own]!r} or {name!r}.")
+        return {name: self.columns[own] for own, name in owners.items()}
+
+    def others(self, names: Iterable[str]) -> list[str]:
+        found = {"", *map(self.find, names)}
+        return [name for name in self.columns if name not in found]
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings: dict[str, list[str]] = {}
+        for name in self.columns:
+            spellings.setdefault(loosely(name), []).append(name)
+        return spellings
+
+
+def loosely(name: str) -> str:
+    return re.sub(r"[\s_]", "", normalize("NFKC", name)).casefold()
+
+
+def suffix_of(path: Path) -> str:
+    """Return the suffix that names a file's format, whether it is packed or not."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def file_of(path: Path) -> Path:
+    """Return the file itself, where the path goes on to a sheet: book.xlsx/2024."""
+    return path.parent if suffix_of(path.parent) in WORKBOOKS and path.parent.is_file() else path
+
 
 def read_sheet(path: Path, separator: str | None, encoding: str) -> Sheet:
-    """Read a folder, or a name that says so, as Parquet, and all else as delimited text."""
+    """Read a folder as Parquet, a file as its suffix says, and all else as delimited text."""
+    suffix = suffix_of(file_of(path))
+    if str(path) != "-":
+        file_of(path).stat()  # one message for a missing file, whichever library would open it
     try:
-        if path.is_dir() or (path.suffix.lower() in {".parquet", ".pq"} and path.stat()):
-            table, separator = _read_parquet(path), None
+        if path.is_dir() or suffix in {".parquet", ".pq"}:
+            sheet = _read_parquet(path)
+        elif suffix in WORKBOOKS:
+            sheet = _read_workbook(path)
+        elif suffix in {".dta", ".sav", ".zsav"}:
+            sheet = _read_labelled(path)
+        elif suffix in JSON:
+            sheet = json_sheet(path, read_json(path, encoding))
         else:
-            table, separator = read_delimited(path, _read_bytes(path), separator, encoding)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ValueError(f"{path} is damaged, or not what its name says: {error}") from error
-    if not table.num_rows:
+            sheet = _text_sheet(path, as_utf8(path, _read_bytes(path), encoding), separator)
+    except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
+        raise _damaged(path, error) from error
+    if not any(map(len, sheet.columns.values())):
         raise ValueError(f"{path} has no data rows.")
+    return sheet
+
+
+def _columns(path: Path, table: pa.Table) -> Columns:
     if twice := [name for name, count in Counter(table.column_names).items() if count > 1]:
         raise ValueError(f"{path} has more than one column named {listed(twice)}. Rename one.")
-    columns = {name: table[name] for name in table.column_names if not name.startswith(_UNNAMED)}
-    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
-    return Sheet(path, columns, separator, [name for name in columns if name in index])
+    return dict(zip(table.column_names, table.columns, strict=True))
 
 
-def _same(*names: str) -> bool:
-    return len({re.sub(r"[\s_]", "", normalize("NFKC", name)).casefold() for name in names}) == 1
+def _damaged(path: Path, error: Exception) -> ValueError:
+    return ValueError(f"{path} is damaged, or not what its name says: {error}")
+
+
+def _library(name: str, path: Path) -> ModuleType:
+    try:
+        return import_module(name)
+    except ImportError as error:
+        advice = 'In the source folder: pip install ".[formats]"'
+        raise ValueError(f"Reading {path} needs {name}. {advice}") from error
 
 
 def _read_bytes(path: Path) -> bytes:
-    require_room(path, size := path.stat().st_size if path.is_file() else 0)
+    _require_room(path, size := path.stat().st_size if path.is_file() else 0)
     blocks, opener = [], gzip.open if path.suffix.lower() == ".gz" else open
-    with sys.stdin.buffer if str(path) == "-" else opener(path, "rb") as file:
-        while block := file.read(max(size, _BLOCK_BYTES)):  # a lone block is never copied
-            blocks.append(block)
-            require_room(path, sum(map(len, blocks)))
+    try:
+        with sys.stdin.buffer if str(path) == "-" else opener(path, "rb") as file:
+            while block := file.read(max(size, _BLOCK_BYTES)):  # a lone block is never copied
+                blocks.append(block)
+                _require_room(path, sum(map(len, blocks)))
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise _damaged(path, error) from error
     return b"".join(blocks)
 
 
-def _read_parquet(path: Path) -> pa.Table:
-    dataset = pq.ParquetDataset(path, partitioning="hive" if path.is_dir() else None)
+def _text_sheet(path: Path, data: bytes, separator: str | None) -> Sheet:
+    table, separator, empty_rows = read_delimited(path, data, separator)
+    columns = _columns(path, table)
+    labels = [name for name in columns if not name]
+    return Sheet(path, columns, frozenset(columns), separator, labels, empty_rows)
+
+
+def _read_parquet(path: Path) -> Sheet:
     # Dask numbers its files without padding, and part.2 comes before part.10.
-    parts = sorted(dataset.fragments, key=lambda f: re.sub(r"\d+", lambda n: f"{n[0]:0>9}", f.path))
-    schemas = [dataset.schema, *(part.physical_schema for part in parts[1:])]
-    schema = pa.unify_schemas(schemas, promote_options="permissive") if parts[1:] else schemas[0]
-    require_room(path, 4 * len(schema) * sum(part.metadata.num_rows for part in parts))
-    return pa.concat_tables([part.to_table(schema) for part in parts] or [schema.empty_table()])
+    files = ds.dataset(path, format="parquet").files
+    files.sort(key=lambda file: re.sub(r"\d+", lambda number: f"{number[0]:0>9}", file))
+    sizes = (meta.num_rows * meta.num_columns for meta in map(pq.read_metadata, files))
+    _require_room(path, 4 * sum(sizes))
+    parts, keys = [], set()
+    for file in files:
+        # In nanoseconds, Spark's dates such as 9999-12-31 would wrap around.
+        with pq.ParquetFile(file, coerce_int96_timestamp_unit="us") as opened:
+            part = opened.read()
+        folders = Path(file).relative_to(path).parent.parts if path.is_dir() else ()
+        for key, equals, value in (map(unquote, folder.partition("=")) for folder in folders):
+            if equals and key not in part.column_names:  # Polars has it in the files as well
+                cell = pa.scalar("" if value == "__HIVE_DEFAULT_PARTITION__" else value)
+                part = part.append_column(key, pa.repeat(cell, len(part)))
+                keys.add(key)
+        parts.append(part)
+    if not parts:
+        raise ValueError(f"{path} holds no Parquet files.")
+    table = pa.concat_tables(parts, promote_options="permissive") if parts[1:] else parts[0]
+    names = [name for name in _columns(path, table) if not name.startswith(_UNNAMED)]
+    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    columns = {name: _as_pandas_shows(path, table, name) for name in names}
+    return Sheet(path, columns, frozenset(keys), row_labels=[n for n in names if n in index])
+
+
+def _as_pandas_shows(path: Path, table: pa.Table, name: str) -> pa.ChunkedArray:
+    """Restore the periods, intervals and UUIDs that Parquet stores as plain numbers or bytes."""
+    if (table.field(name).metadata or {}).get(b"ARROW:extension:name", b"").startswith(b"pandas."):
+        _library("pandas", path)  # which alone knows these types
+        return pa.chunked_array([pa.array(table.select([name]).to_pandas().reset_index()[name])])
+    if table[name].type == pa.uuid():
+        return pa.chunked_array(
+            [[cell and str(cell) for cell in table[name].to_pylist()]], "string"
+        )
+    return table[name]
+
+
+def _read_workbook(path: Path) -> Sheet:
+    """Read a sheet's cells as delimited text, since people lay both out in the same ways."""
+    calamine, file = _library("python_calamine", path), file_of(path)
+    _require_room(path, _OBJECT_BYTES * file.stat().st_size // 4)  # a packed cell has 4 to 10 bytes
+    try:
+        with calamine.load_workbook(file) as book:
+            shown = calamine.SheetVisibleEnum.Visible
+            names = [about.name for about in book.sheets_metadata if about.visible == shown]
+            if path != file and path.name not in book.sheet_names:
+                raise ValueError(f"{file} has no sheet {path.name!r}, only {listed(names)}.")
+            sheets = map(book.get_sheet_by_name, names if path == file else [path.name])
+            filled = [sheet for sheet in sheets if sheet.height]
+    except calamine.CalamineError as error:
+        raise _damaged(path, error) from error
+    if len(filled) > 1:
+        found = listed(sheet.name for sheet in filled)
+        raise ValueError(f"{path} has the sheets {found}. Name one: {path / filled[0].name}")
+    rows = (map(_as_text, row) for sheet in filled for row in sheet.iter_rows())
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    return replace(_text_sheet(path, text.getvalue().encode(), ","), separator=None)
+
+
+def _as_text(cell: object) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    if isinstance(cell, dt.time):
+        cell = dt.datetime.combine(dt.date.min, cell) - dt.datetime.min
+    if isinstance(cell, dt.timedelta):  # in days, as the library counts
+        return repr(cell / dt.timedelta(days=1))
+    return "" if cell is None else str(cell)
+
+
+def _read_labelled(path: Path) -> Sheet:
+    """Read a file of Stata or SPSS, whose codes may have labels."""
+    readstat = _library("pyreadstat", path)
+    read = readstat.read_dta if suffix_of(path) == ".dta" else readstat.read_sav
+    _require_room(path, _OBJECT_BYTES * path.stat().st_size // 8)  # a stored number has 8 bytes
+    try:
+        values, about = read(str(path), output_format="dict")
+    except (readstat.ReadstatError, readstat.PyreadstatError) as error:
+        raise _damaged(path, error) from error
+    labels = about.variable_value_labels
+    table = pa.table(
+        {name: _labelled(cells, labels.get(name, {})) for name, cells in values.items()}
+    )
+    text = frozenset(column.name for column in table.schema if column.type == pa.string())
+    return Sheet(path, _columns(path, table), text)
+
+
+def _labelled(cells: list[Any], labels: dict[Any, str]) -> list[Any]:
+    """Put labels for codes, but not for the ends of a scale, such as 1 "low" and 5 "high"."""
+    if not labels:
+        return cells
+    present = set(cells) - {None}
+    if (scale := present - labels.keys()) and not isinstance(min(scale), str):
+        low, high = min(scale), max(scale)
+        least = low - 1 if low < 0 else max(low - 1, 0)  # surveys code a refusal as -1
+        labels = {c: labels[c] for c in present - scale if not least <= c <= high + 1}
+    return [labels.get(cell, _as_text(cell)) for cell in cells] if labels else cells
+
+
+def read_json(path: Path, encoding: str, pairs: Callable[..., Any] | None = None) -> Any:
+    """Return a file's value, or the list of them if it has one a line. Numbers stay as text."""
+    text = as_utf8(path, _read_bytes(path), encoding).decode()
+    _require_room(path, 2 * len(text))
+    decoder = json.JSONDecoder(parse_float=Number, parse_int=Number, object_pairs_hook=pairs)
+    values, at, filled = [], 0, re.compile(r"\S")
+    try:
+        while start := filled.search(text, at):
+            value, at = decoder.raw_decode(text, start.start())
+            values.append(value)
+    except ValueError as error:
+        raise ValueError(f"{path} cannot be read as JSON: {error}.") from error
+    return values[0] if len(values) == 1 and suffix_of(path) == ".json" else values
+
+
+class Number(str):
+    """A number of a JSON file, whose point is never a thousands mark."""
+
+    __slots__ = ()
+
+
+def json_sheet(path: Path, value: Any) -> Sheet:
+    """Take a list of rows, an object of columns, or an object that wraps either as "data"."""
+    if isinstance(value, dict) and isinstance(rows := value.get("data"), list):
+        if all(isinstance(row, dict) for row in rows):
+            value = rows
+        elif isinstance(value.get("columns"), list) and all(isinstance(r, list) for r in rows):
+            value = [dict(zip(value["columns"], row, strict=False)) for row in rows]
+    if _all(dict, value, list):
+        names = dict.fromkeys(name for row in value for name in row)
+        value = {name: [row.get(name) for row in value] for name in names}
+    elif _all(dict, value, dict):  # as pandas writes by default: each column's cells by row label
+        labels = dict.fromkeys(label for cells in value.values() for label in cells)
+        if all(map(str.isdigit, value)) and not all(map(str.isdigit, labels)):
+            return json_sheet(path, list(value.values()))  # or each row's cells by column
+        value = {name: list(map(cells.get, labels)) for name, cells in value.items()}
+    if not _all(list, value, dict) or len(set(map(len, value.values()))) > 1:
+        raise ValueError(
+            f'{path} holds no table. Give a list of rows, such as [{{"age": 47}}, {{"age": 52}}], '
+            "one such row on each line, or an object of columns that are equally long."
+        )
+    columns = {name: _json_column(cells) for name, cells in value.items()}
+    return Sheet(path, columns, frozenset(columns))
+
+
+def _all(inner: type, value: Any, outer: type) -> bool:
+    items = value.values() if isinstance(value, dict) else value
+    return isinstance(value, outer) and all(isinstance(item, inner) for item in items)
+
+
+def _json_column(cells: list[Any]) -> pa.ChunkedArray:
+    if any(isinstance(cell, list | dict) for cell in cells):  # refused only if it is used
+        return pa.chunked_array([[[json.dumps(cell)] for cell in cells]])
+    return pa.chunked_array([list(map(_as_text, cells))], "string")
+
+
+def _require_room(path: Path, n_bytes: int) -> None:
+    """Refuse a table that cannot fit in memory, before time is spent on it."""
+    if _COPIES * n_bytes > (limit := _memory()):
+        raise ValueError(f"{path} is too large for {limit / 1e9:.1f} GB of memory. {TOO_LARGE}")
+
+
+@cache
+def _memory() -> float:
+    """Return the least of the machine's memory, ``ulimit``, and a container's or a job's limit."""
+    if sys.platform == "win32":  # which raises MemoryError, where the others kill the process
+        return float("inf")
+    import resource
+
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits += [resource.getrlimit(cap)[0] for cap in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    own = Path("/proc/self/cgroup")
+    for line in own.read_text().splitlines() if own.exists() else ():
+        group = Path(line.split(":", 2)[2].lstrip("/"))
+        for folder in (group, *group.parents):
+            for file in (f"{folder}/memory.max", f"memory/{folder}/memory.limit_in_bytes"):
+                with suppress(OSError, ValueError):  # the other version of cgroups, or "max"
+                    limits.append(int(Path("/sys/fs/cgroup", file).read_text()))
+    return float(min(limit for limit in limits if limit > 0))

@@ -1,19 +1,29 @@
 """Run a subcommand, and turn whatever goes wrong into one message and an exit status."""
 
 import os
-import re
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
-from .arguments import build_parser, misuse
-from .messages import TOO_LARGE, say
+from .arguments import parse_arguments
+from .messages import TOO_LARGE, glossary, say
+
+_STOPS = [
+    getattr(signal, name)
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
+    if hasattr(signal, name)
+]
 
 
 def run() -> None:
     """Run the command as a process of its own."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
+    for stop in _STOPS:
+        if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
+            signal.signal(stop, _interrupt)
     try:
         sys.exit(main())
     except BrokenPipeError:
@@ -24,20 +34,12 @@ def run() -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
-    argv = sys.argv[1:] if argv is None else argv
-    parser = build_parser()
-    args = parser.parse_args(argv or ["--help"])
-    if str(getattr(args, "train", "")) == str(getattr(args, "test", "")) == "-":
-        parser.error("only one file can come from standard input")
-    if fault := misuse(args):
-        parser.error(fault)
+    args = parse_arguments(sys.argv[1:] if argv is None else argv)
     try:
-        from . import commands, estimating
+        from . import commands
 
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            home = estimating if args.command in ("estimate", "monitor") else commands
-            getattr(home, args.command)(args)
+        with _warnings_as_lines(args):
+            status = getattr(commands, args.command)(args)
         sys.stdout.flush()
     except BrokenPipeError:
         raise
@@ -45,28 +47,46 @@ def main(argv: Sequence[str] | None = None) -> int:
         say("kliep: interrupted")
         return 130
     except Exception as error:
-        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):  # inside DuckDB
-            say("kliep: interrupted")
-            return 130
-        say(f"kliep: error: {_describe(error)}")
+        _tell("error", _describe(error), args)
         return 1
-    for message in dict.fromkeys(str(warning.message) for warning in caught):
-        say(f"kliep: warning: {message}")
-    return 0
+    return status or 0
+
+
+def _interrupt(*_: object) -> None:
+    """Unwind as after Ctrl-C, which removes the temporary files."""
+    if not isinstance(sys.exception(), KeyboardInterrupt):  # a closing terminal signals twice
+        raise KeyboardInterrupt
+
+
+@contextmanager
+def _warnings_as_lines(args: Namespace) -> Iterator[None]:
+    """Show each warning once, after the result. Poor overlap is part of the result already."""
+    from .. import OverlapWarning
+
+    texts: dict[str, None] = {}
+
+    def hold(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+        if not issubclass(category, OverlapWarning):
+            texts[str(message)] = None
+
+    usual, warnings.showwarning = warnings.showwarning, hold
+    try:
+        yield
+    finally:
+        warnings.showwarning = usual
+    for text in texts:
+        _tell("warning", text, args)
+
+
+def _tell(kind: str, text: str, args: Namespace) -> None:
+    say(f"kliep: {kind}: {text} {glossary(text, args)}".rstrip())
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryException":
+    if isinstance(error, MemoryError):
         return f"the data is too large for the memory that is free. {TOO_LARGE}"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     if isinstance(error, ValueError | OSError | RuntimeError):
-        # The library names its arguments; a file such as X_train.csv keeps its name.
-        named = r"(?<!\S)(?:X_(train|test)|(train|test)_(weight|groups))(?=[.,]?(\s|$))"
-        return re.sub(named, _flag_of, str(error))
+        return str(error)
     return f"{type(error).__name__}: {error}"
-
-
-def _flag_of(name: re.Match[str]) -> str:
-    flag = "--row-weight" if name[3] == "weight" else "--group"
-    return name[1].upper() if name[1] else f"{flag} in {name[2].upper()}"

@@ -1,12 +1,37 @@
 """Talk to the user on standard error, which keeps standard output for results."""
 
 import sys
+from argparse import Namespace
 from collections.abc import Iterable
 
 TOO_LARGE = (
     "Fit on a sample with --save, and run `kliep apply` on the rest in pieces; or in Python, pass "
     "Dask DataFrames to KLIEP.fit, which reads them a piece at a time."
 )
+# The library's arguments that are no plain English words, and what stands for each here.
+_ARGUMENTS = {
+    "X_train": "{train}",
+    "X_test": "{test}",
+    "y_train": "--label in {train}",
+    "y_test": "--label in {test}",
+    "predicted[0]": "--predicted in {train}",
+    "predicted[1]": "--predicted in {test}",
+    "baseline[0]": "--baseline in {train}",
+    "baseline[1]": "--baseline in {test}",
+    "train_weight": "--row-weight in {train}",
+    "test_weight": "--row-weight in {test}",
+    "train_groups": "--group in {train}",
+    "test_groups": "--group in {test}",
+    "train_batches": "--train-batch",
+    "label_chance": "--label-chance",
+    "margins_size": "--margins-size",
+    "max_weight": "--max-weight",
+    "min_weight": "--min-weight",
+    "min_effective_share": "--min-effective-share",
+    "n_centers": "--n-centers",
+    "n_jobs": "--jobs",
+    "random_state": "--seed",
+}
 
 
 def say(text: object) -> None:
@@ -28,3 +53,14 @@ def listed(values: Iterable[str], limit: int = 12) -> str:
     quoted = [repr(value if len(value) <= 60 else f"{value[:60]}...") for value in values]
     more = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
     return ", ".join(quoted[:limit]) + more
+
+
+def glossary(text: str, args: Namespace) -> str:
+    """Return a sentence that gives the flag for each of the library's arguments in a text.
+
+    The text itself is never changed. The library quotes users' names, so they do not match.
+    """
+    words = dict.fromkeys(word.partition("=")[0].strip("(),.:;`") for word in text.split())
+    files = {"train": args.train, "test": args.test or "TEST"}
+    meanings = [f"{w} is {_ARGUMENTS[w].format(**files)}" for w in words if w in _ARGUMENTS]
+    return f"Here {'; '.join(meanings)}." if meanings else ""

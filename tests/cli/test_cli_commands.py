@@ -1,12 +1,16 @@
 """The subcommands, from arguments to files, streams and exit status."""
 
+import io
 import json
 import os
+import signal
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
@@ -14,8 +18,8 @@ import pytest
 
 import kliep_cvx
 from kliep_cvx import KLIEP
-from kliep_cvx._cli import commands, memory
-from kliep_cvx._cli.main import main
+from kliep_cvx._cli import commands, files
+from kliep_cvx._cli.main import _STOPS, main, run
 from kliep_cvx.solvers import available_solvers
 
 IDS = ["007", "=1+1", "-12", "@a", 'b, "c"', "NA", *(f"{i:03}" for i in range(54))]
@@ -102,6 +106,7 @@ def test_plot_asks_for_its_extra_before_reading(monkeypatch, capsys):
     assert ".[plot]" in capsys.readouterr().err
 
 
+@pytest.mark.filterwarnings("default")
 def test_poor_overlap_is_a_warning_even_when_quiet(capsys):
     Path("test.csv").write_text("x,kind\n" + "".join(f"{9 + i / 50},a\n" for i in range(50)))
     assert main([*WEIGHTS, "-q"]) == 0
@@ -133,14 +138,14 @@ def test_solvers(capsys):
         (["weights", "train.csv", "test.csv"], "--ignore id --ignore label"),
         ([*WEIGHTS, "--ignore", "lable"], "has no column 'lable'"),
         ([*WEIGHTS, "--solver", "nweton"], "Installed solvers"),
-        ([*WEIGHTS, "--sigma", "-1"], "sigma"),
+        (["weights", *FILES, "--ignore", "id", "--sigma", "-1"], "sigma"),
         ([*WEIGHTS, "-o", "./test.csv"], "it is an input"),
         ([*WEIGHTS, "-o", "w.csv", "--report", "w.csv"], "two outputs"),
         ([*WEIGHTS, "-o", "w.csv", "--save", "absent/m.npz"], "does not exist"),
         (["weights", "absent.parquet", "test.csv"], "absent.parquet: No such file"),
         ([*WEIGHTS, "--keep", "Weight"], "Cannot keep"),
         (["weights", ".", "test.csv", "-o", "w.parquet"], "its folder is an input"),
-        ([*WEIGHTS, "--row-weight", "x"], "--row-weight in TRAIN must be finite and at least 0"),
+        ([*WEIGHTS, "--row-weight", "x"], "train_weight is --row-weight in train.csv."),
         ([*WEIGHTS, "--group", "clinic"], "--group: train.csv has no column 'clinic'"),
         ([*WEIGHTS, "--plot", "fit.txt"], ".png"),
         (["apply", "test.csv", "train.csv"], "test.csv"),
@@ -158,7 +163,9 @@ def test_error_is_one_line_and_changes_no_file(argv, message, capsys):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-@pytest.mark.parametrize("flag", ["--sigma=wide", "--sep=ab", "--encoding=nope", "-ow.xlsx"])
+@pytest.mark.parametrize(
+    "flag", ["--sigma=wide", "--sep=ab", "--encoding=nope", "-ow.xlsx", "--sigma=2"]
+)
 def test_bad_flag_is_a_usage_error(flag, capsys):
     with pytest.raises(SystemExit, match="2"):
         main([*WEIGHTS, flag])
@@ -197,11 +204,11 @@ def test_apply_says_what_is_missing(samples, capsys):
 
 
 def test_interrupt_keeps_the_old_output_and_leaves_nothing_new(monkeypatch):
-    def interrupted(weights, kept, path, suffix):
+    def interrupted(table, path, name):
         path.write_text("half")
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(commands, "write_weights", interrupted)
+    monkeypatch.setattr(commands, "write_table", interrupted)
     Path("w.csv").write_text("old")
     assert main([*WEIGHTS, "-o", "w.csv", "--save", "m.npz"]) == 130
     assert sorted(os.listdir()) == ["test.csv", "train.csv", "w.csv"]
@@ -219,7 +226,7 @@ def test_help_imports_no_numerical_library():
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "kliep weights train.csv" in result.stdout
     assert "argparse" in imported
-    assert not imported & {"numpy", "duckdb", "pyarrow"}
+    assert not imported & {"numpy", "pyarrow"}
 
 
 def test_closed_pipe_ends_quietly():
@@ -242,7 +249,11 @@ def test_row_weights_and_groups_come_from_the_files_that_have_them(sides, sample
     assert main(["weights", "train.csv", "test.csv", *flags.split()]) == 0
     design = {f"{s}_weight": counts for s in sides} | {f"{s}_groups": clinics for s in sides}
     model = KLIEP(1.0, 10).fit(*samples, **design)
-    np.testing.assert_allclose(weights_in(capsys.readouterr().out), model.weights_)
+    written = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    np.testing.assert_allclose(written.pop("weight"), model.weights_)
+    if "train" in sides:
+        np.testing.assert_allclose(written.pop("combined_weight"), counts * model.weights_)
+    assert written.columns.empty
     assert json.loads(Path("r.json").read_text()) == model.report().to_dict()
 
 
@@ -258,8 +269,66 @@ def test_an_open_stream_is_added_to():
 @pytest.mark.parametrize("name", ["train.csv", "train.parquet"])
 def test_a_file_too_large_for_memory_is_refused(name, samples, monkeypatch, capsys):
     pq.write_table(samples[0], "train.parquet")
-    monkeypatch.setattr(memory, "_COPIES", 1e12)
+    monkeypatch.setattr(files, "_COPIES", 1e12)
     assert main(["weights", name, "test.csv"]) == 1
     error = capsys.readouterr().err
     assert f"{name} is too large" in error
     assert "Dask" in error
+
+
+def test_the_output_has_a_row_for_each_row_of_the_input(capsys):
+    assert main([*WEIGHTS, "-o", "clean.csv", "--save", "m.npz"]) == 0
+    header, *rows = Path("train.csv").read_text().splitlines()
+    lines = [header, ",,,", *rows[:9], "", ",,,", " , ,,", *rows[9:], ",,,"]
+    Path("train.csv").write_text("\n".join(lines))
+    for command in [WEIGHTS, ["apply", "m.npz", "train.csv", "--keep", "id"]]:
+        assert main([*command, "-o", "w.csv"]) == 0
+        written, empty = pd.read_csv("w.csv"), pd.read_csv("train.csv").kind.fillna(" ") == " "
+        assert list(written.weight[empty]) == [0, 0, 0, 0]
+        pd.testing.assert_frame_equal(
+            written[~empty].reset_index(drop=True), pd.read_csv("clean.csv")
+        )
+
+
+def test_apply_writes_the_product_with_row_weights(samples):
+    KLIEP(1.0, 10).fit(*samples).save("m.npz")
+    assert main(["apply", "m.npz", "train.csv", "--row-weight", "label", "-o", "w.csv"]) == 0
+    written = pd.read_csv("w.csv")
+    np.testing.assert_allclose(written.combined_weight, written.weight * np.arange(60))
+
+
+def test_kept_periods_and_uuids_are_written_as_pandas_shows_them(samples):
+    table = samples[0].to_pandas()
+    table["month"] = pd.period_range("2024-07", periods=60, freq="M")
+    table["band"] = pd.interval_range(0, 60)
+    table["key"] = [uuid.UUID(int=i) for i in range(60)]
+    table["share"] = np.float32(0.1)
+    keys = pa.array([key.bytes for key in table.key], pa.uuid())
+    stored = pa.Table.from_pandas(table.drop(columns="key")).append_column("key", keys)
+    pq.write_table(stored, "train.parquet")
+    kept = ["month", "band", "key", "share"]
+    flags = ["--sigma", "1", "-o", "w.csv", *(f"--keep={name}" for name in kept)]
+    # In a process of its own, pandas has not yet taught PyArrow its types.
+    python("-m", "kliep_cvx", "weights", "train.parquet", "test.csv", *flags, capture_output=True)
+    assert pd.read_csv("w.csv")[kept].to_csv() == table[kept].to_csv()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no SIGHUP")
+@pytest.mark.parametrize(("before", "status"), [(signal.SIG_DFL, 130), (signal.SIG_IGN, 0)])
+def test_a_hangup_leaves_no_file_unless_it_is_ignored(before, status, monkeypatch):
+    def hang_up(table, path, name):
+        path.write_text("weights")
+        assert signal.getsignal(signal.SIGHUP) != signal.SIG_DFL  # which would end the tests
+        signal.raise_signal(signal.SIGHUP)
+
+    monkeypatch.setattr(commands, "write_table", hang_up)
+    monkeypatch.setattr(sys, "argv", ["kliep", *WEIGHTS, "-o", "w.csv", "--save", "m.npz"])
+    usual = {stop: signal.getsignal(stop) for stop in _STOPS}
+    signal.signal(signal.SIGHUP, before)
+    try:
+        with pytest.raises(SystemExit, match=str(status)):
+            run()
+    finally:
+        for stop, handler in usual.items():
+            signal.signal(stop, handler)
+    assert len(os.listdir()) == (2 if status else 4)

@@ -2,18 +2,23 @@
 
 import gzip
 import io
+import json
+import sys
 import tempfile
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyreadstat
 import pytest
 
-from kliep_cvx._cli.arguments import build_parser
-from kliep_cvx._cli.samples import read_pair
+from kliep_cvx._cli.arguments import parse_arguments
+from kliep_cvx._cli.inputs import read_inputs
 
 CLEAN = """\
 unit price,city,sold,new
@@ -45,7 +50,7 @@ def write(stem, content):
 
 
 def read_paths(*arguments):
-    return read_pair(build_parser().parse_args(["weights", *arguments]))
+    return read_inputs(parse_arguments(["weights", *arguments]))
 
 
 def read(test, *flags, train=None):
@@ -74,6 +79,8 @@ SAVED = {
     "empty rows": CLEAN.replace("true\n", "true\n\n  \n,,,\n") + ",,,\n\n",
     "title": "Sales\n\n" + CLEAN,
     "padded title": "Sales;;;\n;;;\n" + SEMICOLONS,
+    "source": CLEAN + "\nSource: Land registry, 2024\n* provisional\n",
+    "padded footnote": CLEAN + ",,,\nPrices are given before any tax,,,\n",
     "separator line": "sep=;\n" + SEMICOLONS,
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "header spelling": CLEAN.replace("unit price,city", "Unit_Price , CITY"),
@@ -106,7 +113,9 @@ def test_saved_forms_read_like_the_clean_file(name):
     "form",
     ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y", "%d-%b-%y",
      "%m/%d/%y", "%m/%d/%Y %I:%M %p", "%Y-%m-%dT01:00:00+01:00",
-     "%Y-%m-%d 05:30:00 +0530", "%d/%m/%Y 05:30 +05:30"],
+     "%Y-%m-%d 05:30:00 +0530", "%d/%m/%Y 05:30 +05:30", "%d %b %y 01:00 +0100",
+     "%a, %d %b %Y 00:00:00 GMT", "%d%b%Y", "%Y-%m-%d 01:00 Europe/Paris",
+     "%a %b %d %Y 01:00:00 GMT+0100 (CET)", "%Y-%m-%dT00:00:00.000Z"],
 )  # fmt: skip
 def test_date_spellings(form):
     days = EXPECTED["sold"][:3]
@@ -198,6 +207,12 @@ REFUSED = {
     "'01/31/2024' is not a date": column("31/01/2024", "30/01/2024", "01/31/2024"),
     "'2,5' is not a number": column("1.5", "3.5", "2,5"),
     r"'\$0.50'.*--text x": column(*(f"${i}.50" for i in range(20))),
+    "row 2: '31/01/65' may be in this century or the last": column("30/01/99", "31/01/65"),
+    "row 2: .* has no time zone": column("2024-01-31 10:00+01:00", "2024-01-31 11:00"),
+    **{
+        f"{zone}' has a zone whose name": column(f"2024-07-01 10:00:00 {zone}")
+        for zone in ["ART", "ECT", "CET"]
+    },
     "holds list.*--ignore": pa.table({"x": [[1], [2]]}),
 }
 
@@ -212,12 +227,7 @@ def test_refusal_names_the_file_and_the_cause(message):
     ("content", "said"),
     [
         ("Sales,\nx,n\n1,1\n", "skipped 1 line(s) above the header"),
-        ("x,n\n1,1\n,\n2,1\n", "skipped 1 empty row(s)"),
-        ("x,n\n,\n1,1\n2,1\n,\n", "skipped 2 empty row(s)"),
-        ("x\n1\n\n2\n", "skipped 1 empty row(s)"),
         (column("male", "Male"), "'Male', 'male' count as different"),
-        (column("31/01/65", "30/01/65"), "'31/01/65' was read as 2065-01-31"),
-        (column("2024-06-01 10:00:00 BST"), "can mean several zones"),
         (column("a", "b"), "read as categories: 'x'"),
         (column("1,5", "2"), "decimal commas"),
         (column("é", "a").encode("cp1252"), "read as cp1252"),
@@ -311,8 +321,8 @@ def test_a_named_index_is_left_out_but_can_be_named(capsys):
 def test_a_packed_file_and_standard_input(monkeypatch):
     Path("a.csv.gz").write_bytes(packed := gzip.compress(CLEAN.encode()))
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(SEMICOLONS.encode("cp1252"))))
-    train, test, *_ = read_paths("a.csv.gz", "-")
-    assert train.to_pydict() == test.to_pydict() == EXPECTED
+    inputs = read_paths("a.csv.gz", "-")
+    assert inputs.train.to_pydict() == inputs.test.to_pydict() == EXPECTED
     Path("a.csv.gz").write_bytes(packed[:-20])
     with pytest.raises(ValueError, match=r"a\.csv\.gz is damaged"):
         read_paths("a.csv.gz", "a.csv.gz")
@@ -339,3 +349,130 @@ def test_a_path_with_an_equals_sign_adds_no_column(monkeypatch):
     paths = write("job=1/a", CLEAN), write("job=1/b", SAVED["parquet"])
     assert read_paths(*paths).train.column_names == list(EXPECTED)
     assert set(read_paths(*paths[::-1]).train.column_names) == set(EXPECTED)
+
+
+def test_a_lone_columns_empty_cells_are_missing_values():
+    assert read('x\n1\n\n""\n2\n') == {"x": [1, None, None, 2]}
+
+
+def test_a_last_row_with_one_value_is_data():
+    for last in ["Rio de Janeiro", "Alien: Covenant"]:
+        assert read(f"x,n\nOslo,1\nMission: Impossible,2\n{last},\n")["x"][-1] == last
+
+
+def sales(signed=False):
+    rng = np.random.default_rng(0)
+    amounts = (rng.normal(size=(40, 2)) if signed else rng.lognormal(size=(40, 2))) * 100
+    table = pd.DataFrame(amounts.round(2), columns=["a", "b"])
+    return table.assign(shop=["North", "South", "Average", "Total Care"] * 10)[["shop", "a", "b"]]
+
+
+def summary(table, name, how="sum"):
+    return table[["a", "b"]].agg([how]).round(2).assign(shop=name)[table.columns]
+
+
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize("label", ["Total", "", "合計"])
+def test_totals_are_refused_wherever_they_stand(label, signed):
+    table = sales(signed)
+    total, mean = summary(table, label), summary(table, label[::-1], "mean")
+    for parts, row in [([total, table], 1), ([table, total], 41), ([table, total, mean], 41)]:
+        with pytest.raises(ValueError, match=f"data row {row} holds totals"):
+            read(pd.concat(parts).to_csv(index=False))
+
+
+def test_averages_and_subtotals_are_refused():
+    table = sales().replace({"Total Care": "East"})
+    with pytest.raises(ValueError, match="data row 41 holds totals or averages"):
+        read(pa.table(pd.concat([table, summary(table, "Mean", "mean")], ignore_index=True)))
+    parts = [part for half in (table[:9], table[9:]) for part in (half, summary(half, "Sum of it"))]
+    with pytest.raises(ValueError, match="data rows 10, 42 hold"):
+        read(pd.concat(parts).to_csv(index=False))
+
+
+@pytest.mark.parametrize("signed", [False, True])
+def test_rows_that_only_sound_like_totals_are_data(signed):
+    assert len(read(sales(signed).to_csv(index=False))["a"]) == 40
+
+
+FRAME = pd.DataFrame(EXPECTED).rename(columns={"unit price": "unit_price"})
+FORMATS = {
+    "a.xlsx": lambda path: FRAME.to_excel(path, index=False),
+    "titled.XLSX": lambda path: FRAME.to_excel(path, startrow=2, startcol=1, engine="openpyxl"),
+    "a.dta": lambda path: FRAME.astype({"city": "category"}).to_stata(path, write_index=False),
+    "a.sav": lambda path: pyreadstat.write_sav(FRAME.fillna({"city": ""}), path),
+    "lines.json": lambda path: FRAME.to_json(path, orient="records", lines=True, date_format="iso"),
+    "a.jsonl.gz": lambda path: FRAME.to_json(path, orient="records", lines=True, date_format="iso"),
+    **{
+        f"{how}.json": lambda path, how=how: FRAME.to_json(path, orient=how, date_format="iso")
+        for how in ["records", "columns", "index", "split", "table"]
+    },
+}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_other_formats_read_like_the_clean_file(name):
+    FORMATS[name](Path(name))
+    assert read_paths(write("train", CLEAN), name).test.to_pydict() == EXPECTED
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".dta", ".sav", ".json"])
+def test_a_file_that_is_not_what_its_name_says(suffix):
+    Path(f"a{suffix}").write_text(CLEAN)
+    with pytest.raises(ValueError, match=rf"a\{suffix} (is damaged|cannot be read as JSON)"):
+        read_paths(f"a{suffix}", f"a{suffix}")
+
+
+def test_a_missing_reader_names_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
+    Path("a.xlsx").touch()
+    with pytest.raises(ValueError, match=r"pip install .*\[formats\]"):
+        read_paths("a.xlsx", "a.xlsx")
+
+
+def test_a_workbook_of_several_sheets_needs_one_named():
+    with pd.ExcelWriter("a.xlsx") as book:
+        for name, x in [("old", 1.234), ("new", 2.345)]:
+            pd.DataFrame({"x": [x], "zip": ["01234"]}).to_excel(book, sheet_name=name, index=False)
+    with pytest.raises(ValueError, match=r"sheets 'old', 'new'. Name one: a.xlsx.old"):
+        read_paths("a.xlsx", "a.xlsx")
+    inputs = read_paths("a.xlsx/old", "a.xlsx/new", "--decimal", "comma")
+    assert inputs.test.to_pydict() == {"x": [2.345], "zip": ["01234"]}
+
+
+def test_labels_stand_for_codes_but_not_for_the_ends_of_a_scale():
+    table = pd.DataFrame({"sex": [1, 2] * 10, "trust": [1, 2, 4, 5] * 5, "age": [*range(19), 99]})
+    labels = {"sex": {1: "m", 2: "f"}, "trust": {1: "low", 5: "high"}, "age": {99: "refused"}}
+    pyreadstat.write_sav(table, "a.sav", variable_value_labels=labels)
+    with pytest.raises(ValueError, match="--na=refused"):
+        read_paths("a.sav", "a.sav")
+    assert read_paths("a.sav", "a.sav", "--na=refused").train.to_pydict() == {
+        "sex": ["m", "f"] * 10,
+        "trust": [1, 2, 4, 5] * 5,
+        "age": [*range(19), None],
+    }
+
+
+def test_nested_json_is_refused_only_where_it_is_used():
+    Path("a.json").write_text(json.dumps([{"x": 1, "tags": ["a"]}, {"x": 2}]))
+    with pytest.raises(ValueError, match="'tags' holds lists"):
+        read_paths("a.json", "a.json")
+    assert read_paths("a.json", "a.json", "--ignore=tags").train.to_pydict() == {"x": [1, 2]}
+
+
+def test_markers_apply_to_stored_numbers():
+    assert read(pa.table({"x": [1, -999]}), "--na=-999") == {"x": [1, None]}
+
+
+def test_sparks_timestamps_reach_the_year_9999():
+    table = pa.table({"until": [datetime(9999, 12, 31), datetime(2024, 1, 31)]})
+    pq.write_table(table, "a.parquet", use_deprecated_int96_timestamps=True)
+    assert read_paths("a.parquet", "a.parquet").train.equals(table)
+
+
+def test_partitions_keep_their_text():
+    rows = {"x": [1.5, 2.5], "zip": ["01234", "99999/9"], "year": [2023, 2024]}
+    pl.DataFrame(rows).write_parquet("polars", partition_by=["zip", "year"])
+    pq.write_to_dataset(pa.table(rows), "arrow", partition_cols=["zip", "year"])
+    for folder in ["polars", "arrow"]:
+        assert read_paths(folder, folder).train.to_pydict() == rows

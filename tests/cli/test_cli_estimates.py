@@ -42,9 +42,9 @@ def test_estimate_prints_the_librarys_result_as_json(tables, capsys):
 def test_a_mean_is_printed_in_the_commands_own_terms(tables, capsys):
     tables[1][["x"]].to_csv("test.csv", index=False)
     assert main(["estimate", *FILES[:2], "--label", "p", "--ignore", "churned"]) == 0
-    printed = capsys.readouterr().out
+    printed, notes = capsys.readouterr()
     assert printed.startswith("mean in the test population: 0.6")
-    assert "fill in --label in TEST" in printed
+    assert "y_test is --label in test.csv" in notes
 
 
 def test_monitor_prints_a_row_for_each_period_and_draws_them(capsys):
@@ -60,7 +60,7 @@ def test_monitor_prints_a_row_for_each_period_and_draws_them(capsys):
     ("arguments", "message"),
     [
         (["estimate", *FILES, "--predicted", "p"], "both --predicted and --metric"),
-        (["estimate", *FILES], "--label in TRAIN must hold numbers"),
+        (["estimate", *FILES], "y_train is --label in train.csv"),
         (["estimate", *SCORE, "--baseline", "day"], "train.csv has no column 'day'"),
         (["monitor", *SCORE, "--by", "p", "--period", "day"], "--period needs dates in --by"),
     ],
@@ -68,3 +68,13 @@ def test_monitor_prints_a_row_for_each_period_and_draws_them(capsys):
 def test_mistakes_name_the_flag(arguments, message, capsys):
     assert main(arguments) == 1
     assert message in capsys.readouterr().err
+
+
+def test_a_column_named_like_an_argument_keeps_its_name(tables, capsys):
+    for table, name in zip(tables, ["train.csv", "test.csv"], strict=True):
+        ids = [f"{name[:2]}{i}" for i in table.index]
+        table[["x", "p"]].assign(y_train=ids).to_csv(name, index=False)
+    assert main(["estimate", "train.csv", "test.csv", "--label", "p"]) == 1
+    error = capsys.readouterr().err.splitlines()[-1]
+    assert "'y_train' has a different text" in error
+    assert "--label" not in error
