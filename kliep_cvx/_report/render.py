@@ -89,6 +89,10 @@ def listed(names: Sequence[object]) -> str:
     return first if len(names) <= _NAMED else f"{first} and {len(names) - _NAMED:,} more"
 
 
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
+
+
 def cell(value: float, style: str) -> str:
     """Format a number for a table, in which an unknown one is left blank."""
     return "" if math.isnan(value) else format(value, style)

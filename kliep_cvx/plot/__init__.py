@@ -7,13 +7,10 @@ except ModuleNotFoundError as error:
         'kliep_cvx.plot needs matplotlib, the plot extra. In a clone: pip install ".[plot]"'
     ) from error
 
-from ._balance import balance, contributions
 from ._batches import batches
-from ._column import column
-from ._comparison import comparison
-from ._lcv import lcv
-from ._overview import overview
-from ._weights import weights
+from ._candidates import comparison, lcv
+from ._columns import balance, column, contributions
+from ._overview import overview, weights
 
 __all__ = [
     "balance",

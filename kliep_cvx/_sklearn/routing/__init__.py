@@ -6,6 +6,6 @@ So the depth of nesting does not matter, and no wrapper, known or not, can lose 
 """
 
 from .delivery import check_reachable, fit_weighted, score_weighted
-from .requests import requested_arguments
+from .parts import requested_arguments
 
 __all__ = ["check_reachable", "fit_weighted", "requested_arguments", "score_weighted"]

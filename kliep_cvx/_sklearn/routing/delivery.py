@@ -1,33 +1,42 @@
-"""Fit a model or a wrapper with weights, one level at a time."""
+"""Fit a model or a wrapper with weights, one level at a time, through stand-ins for its parts."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy, deepcopy
 from dataclasses import dataclass
 from functools import partial
+from inspect import signature
+from types import ModuleType
 from typing import Any, Self
 
+import numpy as np
 from sklearn import config_context, get_config
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import accuracy_score, check_scoring, r2_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from ..._types import Floats
 from .parts import (
+    Undelivered,
     addresses_step,
+    asks_for,
     check_usable,
     is_exempt,
     makes_features,
     models_in,
+    own_requests,
     replace_models,
+    request,
+    routes,
+    routing_of,
     takes,
 )
-from .requests import asks_for, own_requests, request, routes, routing_of
-from .scores import own_score, weighted_scoring
-from .stand_in import StandIn, Undelivered, remove_stand_ins
 
 # Under their usual name, every scaler in a pipeline would demand a request for the weights.
 _ALIAS = "importance_weight"
+_REMEDY = "Give the search a scoring that takes it, such as 'r2', or use make_weighted_scorer."
 
 
 def check_reachable(estimator: Any) -> None:
@@ -61,6 +70,65 @@ def _refusing() -> Iterator[None]:
         raise ValueError(str(refusal)) from None
 
 
+class _StandIn:
+    """Forwards to ``_original`` whatever a subclass does not define."""
+
+    __slots__ = ("_original", "_terms")
+    _original: Any
+    _terms: Any
+
+    def __init__(self, original: Any, terms: Any) -> None:
+        object.__setattr__(self, "_original", original)
+        object.__setattr__(self, "_terms", terms)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._original, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self._original, name)
+
+    def __repr__(self) -> str:
+        return repr(self._original)
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return type(self), (self._original, self._terms)
+
+
+def _remove_stand_ins(wrapper: Any) -> None:
+    """Put the originals back, wherever in its attributes the wrapper has kept stand-ins."""
+    pending, seen = [wrapper], {id(wrapper)}
+
+    def restored(value: Any) -> Any:
+        if isinstance(value, _StandIn):
+            return value._original
+        if type(value) is tuple:
+            items = tuple(map(restored, value))
+            return value if all(a is b for a, b in zip(items, value, strict=True)) else items
+        if not isinstance(value, str | int | float | type | ModuleType) and id(value) not in seen:
+            seen.add(id(value))
+            pending.append(value)
+        return value
+
+    while pending:
+        holder, slots = _contents(pending.pop())
+        for key, value in slots:
+            if (original := restored(value)) is not value:
+                holder[key] = original
+
+
+def _contents(value: Any) -> tuple[Any, list[tuple[Any, Any]]]:
+    """Return what to assign to, and the keys and values in it."""
+    if isinstance(value, list):
+        return value, list(enumerate(value))
+    if isinstance(value, np.ndarray):
+        return value, list(np.ndenumerate(value)) if value.dtype == object else []
+    holder = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    return holder, list(holder.items())
+
+
 @dataclass(frozen=True)
 class _Terms:
     wrapper: str
@@ -70,7 +138,7 @@ class _Terms:
     must_be_weighted: bool = True
 
 
-class _Model(StandIn):
+class _Model(_StandIn):
     """A model or an inner wrapper, as the wrapper around it sees it."""
 
     __slots__ = ()
@@ -123,7 +191,7 @@ def _score(model: Any, X: Any, y: Any, sample_weight: Any = None, **params: Any)
         if isinstance(model, Pipeline):  # only its last step knows whether it can weigh a score
             model = copy(model)
             replace_models(model, lambda last: _Model(last, None))
-        return own_score(model, X, y, sample_weight)
+        return _own_score(model, X, y, sample_weight)
 
 
 def _fit(model: Any, X: Any, y: Any, weights: Any, params: dict[str, Any], routing: bool) -> None:
@@ -139,7 +207,7 @@ def _fit(model: Any, X: Any, y: Any, weights: Any, params: dict[str, Any], routi
     settings = {"scoring": model.scoring} if "scoring" in model.get_params(deep=False) else {}
     try:
         if settings:
-            model.scoring = weighted_scoring(model, routing)
+            model.scoring = _weighted_scoring(model, routing)
         _insert_stand_ins(model, list(params), routing)
         # One-vs-rest, RFECV and others pass weights on only with routing.
         level = routing if is_pipeline else routes(model) or _allows(model, routing)
@@ -147,7 +215,7 @@ def _fit(model: Any, X: Any, y: Any, weights: Any, params: dict[str, Any], routi
             model.fit(X, y, **arguments)
     finally:
         vars(model).update(settings)
-        remove_stand_ins(model)
+        _remove_stand_ins(model)
 
 
 def _fit_plain(
@@ -200,3 +268,76 @@ def _pipeline_arguments(
         name if addresses_step(pipeline, name) else f"{last}__{name}": value
         for name, value in {**params, "sample_weight": weights}.items()
     }
+
+
+class _Scorer(_StandIn):
+    """A scorer that asks for weights, and does not score without them. Its terms name its user."""
+
+    __slots__ = ()
+
+    def __call__(self, *args: Any, sample_weight: Any = None, **params: Any) -> Any:
+        if sample_weight is None:
+            raise Undelivered(
+                f"{self._terms} scores its models without sample_weight. "
+                "Pass it a scoring from make_weighted_scorer, which weighs the rows itself."
+            )
+        return self._original(*args, sample_weight=sample_weight, **params)
+
+    def get_metadata_routing(self) -> Any:
+        return request("score", own_requests(self._original, "score") | {"sample_weight": True})
+
+    _get_metadata_request = get_metadata_routing  # what threshold tuning reads in 1.7
+
+    def _accept_sample_weight(self) -> bool:  # asked by searches when routing is off
+        return True
+
+
+def _weighted_scoring(search: Any, routing: bool) -> Any:
+    """Return what stands in for ``search.scoring``: one scorer, or a dict of them."""
+    scoring = search.scoring
+    if isinstance(scoring, list | tuple | set):
+        scoring = {name: name for name in scoring}
+    if not isinstance(scoring, dict):
+        return _weighted(scoring, search, routing, decides=True)
+    refit = getattr(search, "refit", None)
+    return {
+        name: _weighted(one, search, routing, decides=name == refit or not isinstance(refit, str))
+        for name, one in scoring.items()
+    }
+
+
+def _weighted(scoring: Any, search: Any, routing: bool, *, decides: bool) -> Any:
+    try:
+        scorer = check_scoring(getattr(search, "estimator", None), scoring)
+    except (TypeError, ValueError):  # the search knows better what is wrong, or what it means
+        return scoring
+    if scoring is not None:
+        declined = routing and own_requests(scorer, "score").get("sample_weight") is False
+        if declined or getattr(scorer, "weighs_rows", False):
+            return scorer
+        metric = getattr(scorer, "_score_func", scorer)
+        if not (_has_weights(metric) or asks_for(scorer, "sample_weight", "score")):
+            if decides:
+                raise Undelivered(f"The scoring {scoring!r} takes no sample_weight. {_REMEDY}")
+            warnings.warn(f"The scoring {scoring!r} is reported without weights.", stacklevel=2)
+            return scorer
+    return _Scorer(scorer, type(search).__name__)
+
+
+def _own_score(model: Any, X: Any, y: Any, weights: Any) -> Any:
+    """Return the weighted form of ``model.score``."""
+    if _has_weights(model.score):
+        return model.score(X, y, sample_weight=weights)
+    if hasattr(model, "scorer_") and model.scoring is not None:  # a search within a search
+        scorer = model.scorer_[model.refit] if isinstance(model.scorer_, dict) else model.scorer_
+        given = {} if getattr(scorer, "weighs_rows", False) else {"sample_weight": weights}
+        return scorer(model.best_estimator_, X, y, **given)
+    # CatBoost's score takes no weights, but proves to be the usual one, which does.
+    usual, predicted = accuracy_score if is_classifier(model) else r2_score, model.predict(X)
+    if not np.isclose(model.score(X, y), usual(y, predicted), equal_nan=True):
+        raise Undelivered(f"The score method of {model!r} takes no sample_weight. {_REMEDY}")
+    return usual(y, predicted, sample_weight=weights)
+
+
+def _has_weights(function: Any) -> bool:
+    return "sample_weight" in signature(function).parameters

@@ -1,0 +1,235 @@
+"""Pictures of the columns: how far they differ, their parts in the shift, and each on its own."""
+
+from numbers import Integral
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.axes import Axes
+
+from .._report.margins import MarginsReport
+from .._report.render import listed
+from .._report.result import MOST_LEVELS, ColumnBalance
+from .._sklearn.weighter import Weighter
+from .._types import Floats
+from ._style import (
+    MOST_COLUMNS,
+    TEST,
+    TRAINING,
+    WEIGHTED,
+    axes_or_new,
+    in_percent,
+    name_rows,
+    plain,
+    say,
+    title_and_legend,
+)
+
+_NOISE = "#f3e6cf"
+_MOST_BARS = 12
+_FEWEST_BARS = 4  # room for so many keeps a lone bar from filling the picture
+_SAMPLES = ("training", "weighted training", "test")
+
+
+def balance(model: Weighter, ax: Axes | None = None) -> Axes:
+    """Draw each column's distance from the test sample, before and after weighting.
+
+    A band shows the distances that chance alone gives. Of more than 20 columns, the 20 that lie
+    furthest beyond it, before or after, are shown. After a fit to margins, it draws each mean's and
+    share's standardised difference from its target instead.
+
+    Parameters
+    ----------
+    model : weighter
+        A fitted model.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    report = model.report()
+    if isinstance(report, MarginsReport):
+        _draw_margins(ax := axes_or_new(ax), report)
+        return ax
+    columns = report.columns
+    shown = sorted(columns, key=lambda c: np.nan_to_num(c.ks_noise) - max(c.ks_before, c.ks_after))[
+        :MOST_COLUMNS
+    ]
+    before, after = [c.ks_before for c in shown], [c.ks_after for c in shown]
+    rows = range(len(shown))
+    ax = axes_or_new(ax)
+    noise = [c.ks_noise for c in shown]
+    if np.isfinite(noise).all():
+        ax.barh(rows, noise, 0.8, color=_NOISE, label="chance alone")
+    ax.hlines(rows, before, after, color=TRAINING, linewidth=1)
+    ax.plot(before, rows, "o", color=TRAINING, markersize=8, clip_on=False, label="before")
+    ax.plot(after, rows, "o", color=WEIGHTED, markersize=5, clip_on=False, label="after")
+    name_rows(ax, [c.name for c in shown])
+    ax.set(
+        xlim=(0, 1.05 * np.nanmax([0.1, *before, *after, *noise])),
+        xlabel="KS distance from the test sample",
+    )
+    title_and_legend(ax, _balance_title(len(shown), len(columns), "columns"))
+    return ax
+
+
+def _draw_margins(ax: Axes, report: MarginsReport) -> None:
+    """Draw how far each mean and share lies from its target, before and after weighting."""
+    shown = report.worst(MOST_COLUMNS)
+    before, after = [-m.smd_before for m in shown], [-m.smd_after for m in shown]
+    rows, reach = range(len(shown)), 1.1 * np.abs([0.1, *before, *after]).max()
+    ax.axvline(0, color=TEST, linestyle="--", linewidth=1, label="target")
+    ax.hlines(rows, before, after, color=TRAINING, linewidth=1)
+    ax.plot(before, rows, "o", color=TRAINING, markersize=8, label="before")
+    ax.plot(after, rows, "o", color=WEIGHTED, markersize=5, label="after")
+    name_rows(ax, [margin.label for margin in shown])
+    ax.set(xlim=(-reach, reach), xlabel="sample less target, in standard deviations")
+    title_and_legend(ax, _balance_title(len(shown), len(report.margins), "margins"))
+
+
+def _balance_title(n_shown: int, count: int, things: str) -> str:
+    return "Balance" if n_shown == count else f"Balance: worst {n_shown} of {count:,} {things}"
+
+
+def contributions(model: Weighter, ax: Axes | None = None) -> Axes:
+    """Draw each column's share of the learned shift, for at most the 12 largest.
+
+    Parameters
+    ----------
+    model : weighter
+        A fitted model.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    columns = sorted(model.report().columns, key=lambda column: -column.contribution)
+    ax = axes_or_new(ax)
+    ax.set_title("Contributions to the shift")
+    names = [c.name for c in columns if c.contribution > 0]
+    shares = [c.contribution for c in columns[: len(names)]]
+    if not model.report().n_test:
+        say(ax, "Without test rows, the shift is unknown")
+        return ax
+    if not names:
+        saved_without = np.isnan(columns[0].contribution)
+        say(ax, "This model was saved without them" if saved_without else "No shift was learned")
+        return ax
+    if len(names) > _MOST_BARS:
+        rest = slice(_MOST_BARS - 1, None)
+        names[rest], shares[rest] = [f"({len(names[rest]):,} more)"], [sum(shares[rest])]
+    bars = ax.barh(range(len(names)), shares, 0.7, color=WEIGHTED)
+    labels = [f"{share:.0%}" if share >= 0.005 else "<1%" for share in shares]
+    ax.bar_label(bars, labels, padding=3, fontsize="small")
+    name_rows(ax, names)
+    ax.set_ylim(max(len(names), _FEWEST_BARS) - 0.4, -0.6)
+    ax.set(xlabel="share of the learned shift", xlim=(0, 1.12 * max(shares)))
+    in_percent(ax.xaxis)
+    return ax
+
+
+def column(model: Weighter, name: str | int, ax: Axes | None = None) -> Axes:
+    """Draw one column's distribution in the training, weighted training and test sample.
+
+    After a fit to margins, the target mean or shares stand in for the test sample.
+
+    Parameters
+    ----------
+    model : weighter
+        A fitted model.
+    name : str or int
+        The column's name, or its position.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Raises
+    ------
+    ValueError
+        If the model has no such column.
+    """
+    report = model.report()
+    found = _find_column(report.columns, name)
+    ax = axes_or_new(ax)
+    samples: tuple[str, ...] = _SAMPLES
+    mean = None
+    if isinstance(report, MarginsReport):
+        mean = next((m.target for m in report.margins if m.label == found.name), None)
+        samples = (*_SAMPLES[:2], "target") if mean is None else _SAMPLES[:2]
+    if found._histogram.labels:
+        _draw_levels(ax, found, samples)
+    else:
+        _draw_histogram(ax, found, mean)
+    is_long = not found._histogram.labels and _has_gaps(found)
+    title_and_legend(ax, plain(found.name), per_line=2 if is_long else 3)
+    return ax
+
+
+def _find_column(columns: tuple[ColumnBalance, ...], name: str | int) -> ColumnBalance:
+    names = [c.name for c in columns]
+    if name in names:
+        return columns[names.index(str(name))]
+    if isinstance(name, Integral) and -len(columns) <= int(name) < len(columns):
+        return columns[int(name)]
+    raise ValueError(
+        f"No column {name!r}. Give a position below {len(names)}, or one of {listed(names)}."
+    )
+
+
+def _has_gaps(column: ColumnBalance) -> bool:
+    return column.missing_train > 0 or column.missing_test > 0
+
+
+def _draw_histogram(ax: Axes, column: ColumnBalance, target_mean: float | None) -> None:
+    edges, shares = column._histogram.edges, column._histogram.shares
+    origin = dates.date2num(np.datetime64("1970-01-01")) if column.kind == "date" else 0
+    edges = edges + origin
+    if column.kind == "date":
+        ax.set_xlim(edges[0], edges[-1])  # a margin after 9999-12-31 is no date
+        locator = dates.AutoDateLocator(minticks=3, maxticks=8)
+        ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+    # The bars leave out missing values, so the legend has to own up to them.
+    labels = [
+        f"{sample} ({abs(1 - shown):.1%} missing)" if _has_gaps(column) else sample
+        for sample, shown in zip(_SAMPLES, shares.sum(axis=1), strict=True)
+    ]
+    ax.stairs(shares[0], edges, fill=True, color=TRAINING, alpha=0.6, label=labels[0])
+    ax.stairs(shares[1], edges, color=WEIGHTED, linewidth=2, label=labels[1])
+    if target_mean is None:
+        ax.stairs(shares[2], edges, color=TEST, linewidth=1.5, linestyle="--", label=labels[2])
+    else:
+        ax.axvline(origin + target_mean, color=TEST, linestyle="--", label="target mean")
+    ax.set(ylabel="share of rows", ylim=(0, 1.05 * np.nanmax(shares)))
+    in_percent(ax.yaxis)
+
+
+def _draw_levels(ax: Axes, column: ColumnBalance, samples: tuple[str, ...]) -> None:
+    histogram = column._histogram
+    histogram = histogram.commonest(MOST_LEVELS) if column.kind == "text" else histogram
+    labels, shares = list(histogram.labels), histogram.shares[: len(samples)]
+    for index, color in enumerate([TRAINING, WEIGHTED, TEST][: len(samples)]):
+        rows = np.arange(len(labels)) + 0.27 * (index - 1)
+        ax.barh(rows, shares[index], 0.27, color=color, label=samples[index])
+    name_rows(ax, labels)
+    ax.set(xlabel="share of rows", xlim=(0, 1.05 * shares.max()))
+    if len(labels) == MOST_LEVELS and column.kind == "text":
+        _cut_last_bars(ax, shares)
+    in_percent(ax.xaxis)
+
+
+def _cut_last_bars(ax: Axes, shares: Floats) -> None:
+    """Keep the pooled levels from squashing the named ones, and write their shares instead."""
+    limit = 1.5 * shares[:, :-1].max()
+    if shares[:, -1].max() > limit:
+        text = ", ".join(f"{share:.0%}" for share in shares[:, -1])
+        box = {"facecolor": "white", "edgecolor": "none", "pad": 1.5}
+        ax.text(
+            0.98 * limit, shares.shape[1] - 1, text, ha="right", va="center", size="small", bbox=box
+        )
+        ax.set_xlim(0, limit)
