@@ -26,7 +26,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from .delimited import as_utf8, read_delimited
-from .messages import TOO_LARGE, listed
+from .messages import TOO_LARGE, listed, note
 
 Columns = dict[str, pa.ChunkedArray]
 
@@ -45,7 +45,7 @@ class Sheet:
     path: Path
     columns: Columns
     written: frozenset[str]  # the columns of text whose type the file does not state
-    separator: str | None = None  # of delimited text; other formats have decimal points
+    separator: str | None = None  # of delimited text
     row_labels: Sequence[str] = ()  # the columns that were an index, with or without a name
     empty_rows: Sequence[int] = ()  # how many filled rows stand above each
 
@@ -204,6 +204,10 @@ def _read_workbook(path: Path) -> Sheet:
             filled = [sheet for sheet in sheets if sheet.height]
     except calamine.CalamineError as error:
         raise _damaged(path, error) from error
+    tables = [sheet for sheet in filled if min(sheet.height, sheet.width) > 1]
+    if len(filled) > len(tables) == 1:  # beside sheets of remarks
+        note(f"{path}: read the sheet {tables[0].name!r}, the only one with a table.")
+        filled = tables
     if len(filled) > 1:
         found = listed(sheet.name for sheet in filled)
         raise ValueError(f"{path} has the sheets {found}. Name one: {path / filled[0].name}")
@@ -214,12 +218,17 @@ def _read_workbook(path: Path) -> Sheet:
 
 def _as_text(cell: object) -> str:
     if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
+        return _unmistakable(repr(cell).removesuffix(".0"))
     if isinstance(cell, dt.time):
         cell = dt.datetime.combine(dt.date.min, cell) - dt.datetime.min
     if isinstance(cell, dt.timedelta):  # in days, as the library counts
         return repr(cell / dt.timedelta(days=1))
     return "" if cell is None else str(cell)
+
+
+def _unmistakable(number: str) -> str:
+    """Write a stored 1.234 so that it cannot be taken for a thousand."""
+    return f"{number}0" if number[-4:-3] == "." and number[-3:].isdigit() else number
 
 
 def _read_labelled(path: Path) -> Sheet:
@@ -255,7 +264,7 @@ def read_json(path: Path, encoding: str, pairs: Callable[..., Any] | None = None
     """Return a file's value, or the list of them if it has one a line. Numbers stay as text."""
     text = as_utf8(path, _read_bytes(path), encoding).decode()
     _require_room(path, 2 * len(text))
-    decoder = json.JSONDecoder(parse_float=Number, parse_int=Number, object_pairs_hook=pairs)
+    decoder = json.JSONDecoder(parse_float=_unmistakable, parse_int=str, object_pairs_hook=pairs)
     values, at, filled = [], 0, re.compile(r"\S")
     try:
         while start := filled.search(text, at):
@@ -263,13 +272,8 @@ def read_json(path: Path, encoding: str, pairs: Callable[..., Any] | None = None
             values.append(value)
     except ValueError as error:
         raise ValueError(f"{path} cannot be read as JSON: {error}.") from error
-    return values[0] if len(values) == 1 and suffix_of(path) == ".json" else values
-
-
-class Number(str):
-    """A number of a JSON file, whose point is never a thousands mark."""
-
-    __slots__ = ()
+    whole = len(values) == 1 and (suffix_of(path) == ".json" or isinstance(values[0], list))
+    return values[0] if whole else values
 
 
 def json_sheet(path: Path, value: Any) -> Sheet:
@@ -279,6 +283,8 @@ def json_sheet(path: Path, value: Any) -> Sheet:
             value = rows
         elif isinstance(value.get("columns"), list) and all(isinstance(r, list) for r in rows):
             value = [dict(zip(value["columns"], row, strict=False)) for row in rows]
+    if value in ([], {}):
+        raise ValueError(f"{path} is empty.")
     if _all(dict, value, list):
         names = dict.fromkeys(name for row in value for name in row)
         value = {name: [row.get(name) for row in value] for name in names}

@@ -212,8 +212,6 @@ def _parsed(sheet: Sheet, columns: list[tuple[WrittenColumn, str]], args: Namesp
     for column, kind in columns:
         flag = args.decimal if kind == "number" else args.date_order
         shown = [way for its_kind, way in sure if its_kind == kind]
-        if kind == "number" and sheet.separator is None and first_row(column.cells, ",") < 0:
-            shown = ["point"]  # the file had numbers, whatever its text columns show
         parsed[column.name] = column.parse(kind, shown, flag, sheet.separator in {",", None})
     return parsed
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .files import JSON, Number, Sheet, json_sheet, loosely, read_json, read_sheet, suffix_of
+from .files import JSON, Sheet, json_sheet, loosely, read_json, read_sheet, suffix_of
 from .messages import listed
 from .parsing import WAYS, WrittenColumn, first_row, read_numbers
 from .totals import TOTAL
@@ -35,6 +35,7 @@ _CROSS = re.compile(r"(\s+(?:x|by)\s+|\s*[,;:*×&/\\|]\s*)")  # as in "sex x tow
 _REMARK = re.compile(r"(?i)[\s,_:—-]*\(?(?<![^\W_])((?:mean|median|sd|n|no\.)(?![^\W_]).*|%\)?)$")
 _PAIR = re.compile(r"([^(\[±]+?)\s*(?:[(\[]([^()]+)[)\]]|(?:±|\+/-)\s*(.+))")  # 51 (3.2), 51 ± 3.2
 _MOST_LEVELS = 100_000
+_CODE = re.compile(r"-?[\d.]+")
 _BLANK = {"", "-", "–", "—", "na", "n/a", "nan"}
 
 
@@ -79,9 +80,7 @@ def read_margins(
 
 def _categories(train: Sheet, name: str, levels: Names) -> Names:
     """Return the levels if the column's cells are such; none if they are bands or statistics."""
-    codes = read_numbers(pa.array(levels, pa.string()), "point").is_valid().to_pylist()
-    words = {loosely(level) for level, code in zip(levels, codes, strict=True) if not code}
-    words.discard("(missing)")
+    words = {loosely(level) for level in levels if not _CODE.fullmatch(level)} - {"(missing)"}
     if name not in train.written:
         return levels if "string" in str(train.columns[name].type) else ()
     if words:
@@ -167,6 +166,9 @@ class _Reader:
         titles = {loosely(name): name for name in names}
         lists = [titles[title] for title in titles if title in _COLUMN] + names[:1]
         if any(self._described(row[lists[0]])[0] for row in rows):
+            if names[0] in own and len(names) in (2, 3) and _CODE.match(names[-1]):  # no header
+                titles = dict(zip(["value", "level"], names[:0:-1], strict=False))
+                rows.insert(0, {name: name for name in names})
             return self._from_list(rows, lists[0], titles)
         others = {title: name for title, name in titles.items() if name not in own}
         if own and (across := self._across(names, own)):
@@ -209,6 +211,7 @@ class _Reader:
             )
         name, remark, heading = "", "", False
         columns: Names | None = None
+        waiting: dict[Names, str] = {}  # the columns that are named, but have no figure yet
         for row in rows:
             label, text = row[level] if level else "", _written(row, value)
             stated = {statistic: row[n] for n, statistic in statistics.items() if _written(row, n)}
@@ -220,12 +223,15 @@ class _Reader:
                 raise self._unknown(row[key])
             if columns is None:
                 raise self._unknown(name)
+            waiting[columns] = "" if text or stated else waiting.get(columns, name)
             if stated:  # a count beside them is that of the people measured
                 yield from (Figure(columns, (word,), cell) for word, cell in stated.items())
             elif text:
                 yield from self._figures(columns, _split(label, name, len(columns)), remark, text)
             elif label:
                 raise ValueError(f"{self.path}: {name!r} has no figure for {label!r}.")
+        if lacking := list(filter(None, waiting.values())):
+            raise ValueError(f"{self.path} has no figure for {listed(lacking)}.")
 
     def _from_cells(
         self, rows: list[dict[str, str]], own: list[str], value: str
@@ -361,13 +367,13 @@ class _Reader:
                 "Give all of them as counts, or all as percentages."
             )
         readings = {
-            way: [self._number(figure, i) for figure in figures]
+            way: [self.numbers[figure.text][i] for figure in figures]
             for i, way in enumerate(WAYS["number"])
         }
         ways = {way: values for way, values in readings.items() if None not in values}
         whole = [way for way, values in ways.items() if all(v.is_integer() for v in values)]
         hundred = [way for way, values in ways.items() if abs(sum(values) - 100) < 0.1]
-        doubtful = [self._number(f, 0) != self._number(f, 1) for f in figures]
+        doubtful = [len(set(self.numbers[figure.text])) > 1 for figure in figures]
         if len(ways) == 1 or not any(doubtful) or hundred:
             way = next(iter(hundred or ways), "point")
         elif whole and (
@@ -379,13 +385,6 @@ class _Reader:
         values = self._read(figures, way)
         return [value / 100 for value in values] if percent == {True} else values
 
-    def _number(self, figure: Figure, way: int) -> Any:
-        return (
-            float(figure.text)
-            if isinstance(figure.text, Number)
-            else self.numbers[figure.text][way]
-        )
-
     def _plain_way(self, text: str) -> str | None:
         """Between commas 1.234 is a fraction, as in any other file."""
         return "point" if self.separator in {",", None} and "," not in text else None
@@ -393,7 +392,7 @@ class _Reader:
     def _read(self, figures: list[Figure], way: str | None) -> list[float]:
         values = []
         for figure in figures:
-            point, comma = self._number(figure, 0), self._number(figure, 1)
+            point, comma = self.numbers[figure.text]
             where = f"{self.path}, {listed(figure.columns + figure.levels)}: {figure.text!r}"
             if point is None and comma is None:
                 raise ValueError(f"{where} is not a number, a percentage or a date.")

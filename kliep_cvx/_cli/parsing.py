@@ -173,11 +173,13 @@ def _first(truths: pa.Array) -> int:
     return int(pc.index(truths, True).as_py())
 
 
-def _composed(text: pa.Array) -> pa.Array:
-    """Give each accented letter one spelling."""
+def _respelled(text: pa.Array) -> pa.Array:
+    """Give one spelling to what looks the same: an accented letter, or a space of any kind."""
     if pc.all(pc.string_is_ascii(text)).as_py():
         return text
-    return pa.array([cell and normalize("NFC", cell) for cell in text.to_pylist()], pa.string())
+    text = pc.replace_substring_regex(text, r"[\x{200b}\x{feff}\x{ad}]", "")  # of no width
+    cells = pc.replace_substring_regex(text, r"\p{Zs}", " ").to_pylist()
+    return pa.array([cell and normalize("NFC", cell) for cell in cells], pa.string())
 
 
 class WrittenColumn:
@@ -205,7 +207,7 @@ class WrittenColumn:
     def categories(self, known: Sequence[str]) -> pa.Array:
         """Return the text, spelled as a model knows it: one from Python may have " a" or "NA"."""
         levels, raw = pa.array(known, pa.string()), self._coded.dictionary
-        text, close = (_composed(self._cleaned(v)) for v in (raw, levels))
+        text, close = (_respelled(self._cleaned(v)) for v in (raw, levels))
         at = pc.coalesce(pc.index_in(raw, levels), pc.index_in(text, close, skip_nulls=True))
         return pc.coalesce(levels.take(at), text).take(self._coded.indices)
 

@@ -76,6 +76,7 @@ SAVED = {
     "windows": SEMICOLONS.replace("\n", "\r\n").encode("cp1252"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "decomposed accents": CLEAN.replace("ü", "u\u0308"),
+    "no-break space": CLEAN.replace("o P", "o\xa0P"),
     "empty rows": CLEAN.replace("true\n", "true\n\n  \n,,,\n") + ",,,\n\n",
     "title": "Sales\n\n" + CLEAN,
     "padded title": "Sales;;;\n;;;\n" + SEMICOLONS,
@@ -434,7 +435,8 @@ def test_a_workbook_of_several_sheets_needs_one_named():
     with pd.ExcelWriter("a.xlsx") as book:
         for name, x in [("old", 1.234), ("new", 2.345)]:
             pd.DataFrame({"x": [x], "zip": ["01234"]}).to_excel(book, sheet_name=name, index=False)
-    with pytest.raises(ValueError, match=r"sheets 'old', 'new'. Name one: a.xlsx.old"):
+        pd.DataFrame({"Read me": ["Made up"]}).to_excel(book, sheet_name="about", index=False)
+    with pytest.raises(ValueError, match=r"sheets 'old', 'new', 'about'. Name one: a.xlsx.old"):
         read_paths("a.xlsx", "a.xlsx")
     inputs = read_paths("a.xlsx/old", "a.xlsx/new", "--decimal", "comma")
     assert inputs.test.to_pydict() == {"x": [2.345], "zip": ["01234"]}
@@ -476,3 +478,10 @@ def test_partitions_keep_their_text():
     pq.write_to_dataset(pa.table(rows), "arrow", partition_cols=["zip", "year"])
     for folder in ["polars", "arrow"]:
         assert read_paths(folder, folder).train.to_pydict() == rows
+
+
+def test_a_workbooks_one_table_is_found_and_its_text_is_read_as_typed():
+    with pd.ExcelWriter("a.xlsx") as book:
+        pd.DataFrame({"Read me": ["Made up"]}).to_excel(book, sheet_name="about", index=False)
+        pd.DataFrame({"x": ["1.234"], "y": ["0,5"]}).to_excel(book, index=False)
+    assert read_paths("a.xlsx", "a.xlsx").test.to_pydict() == {"x": [1234], "y": [0.5]}
