@@ -32,7 +32,7 @@ def p_without_search(X_train, X_test):
     for table in X_train, X_test:
         rows = np.column_stack([_coded(column.array) for _, column in table.items()]).astype(float)
         drawn.append(Drawn(rows, np.ones(len(rows)), None, np.arange(len(rows)), len(rows)))
-    *draws, ranked = observe(*drawn, [kind == "category" for kind in table.dtypes])
+    draws, ranked = observe(drawn, [kind == "category" for kind in table.dtypes])
     train, test = (Sample(None, draw, draw.size, 1.0) for draw in draws)
     return combine(p_value(Samples(None, train, test, Seeds(0), ranked)), 0)
 

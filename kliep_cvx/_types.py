@@ -1,10 +1,18 @@
-"""Array types."""
+"""Types of arrays and numbers."""
+
+import math
+from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def sum_by(position: Indices, values: Floats, length: int = 0) -> Floats:

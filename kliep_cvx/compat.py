@@ -12,8 +12,8 @@ from sklearn.exceptions import NotFittedError
 from kliep_solvers import Solver, get_solver
 
 from ._ratio.interface import weights_of
-from ._ratio.kernel.basis import KernelRatio
 from ._sklearn.kliep import KLIEP
+from ._tables.stream import open_columns
 from ._types import Floats
 
 __all__ = ["DensityRatioEstimator"]
@@ -140,10 +140,9 @@ class DensityRatioEstimator:
         if not 0 < sigma < np.inf:
             raise ValueError(f"sigma must be a positive number, got {sigma!r}.")
 
-        def weights(ratio: KernelRatio, coded: Floats) -> Floats:
-            return weights_of(replace(ratio, basis=replace(ratio.basis, sigma=sigma)), coded)
-
-        return np.asarray(model._evaluate(X, weights, "weight"))
+        ratio = model._result.model.ratio
+        weights = partial(weights_of, replace(ratio, basis=replace(ratio.basis, sigma=sigma)))
+        return np.asarray(model._evaluate(open_columns(X, "X"), weights, "weight"))
 
     def score(self, X_test: Any) -> float:
         """Return J, the mean log weight of rows from the test population."""

@@ -21,7 +21,7 @@ from ._progress import Progress
 from ._ratio.kernel.program import tune
 from ._ratio.kernel.settings import check_settings
 from ._ratio.log_linear import program as log_linear
-from ._ratio.log_linear.fit import validate
+from ._sampling.design import Design, open_tables
 from ._sklearn.kliep import KLIEP, learn_features
 from ._sklearn.log_linear import LogLinearKLIEP, state
 from ._tables.stream import open_rows
@@ -99,12 +99,9 @@ def make_log_linear_problem(
     """
     estimator = LogLinearKLIEP(**settings)
     checked = log_linear.check_settings(vars(estimator))
-    train = open_rows(X_train, "X_train", train_weight)
-    test = None if X_test is None else open_rows(X_test, "X_test", test_weight)
-    design = train_weight, test_weight, None, None
-    program = state(estimator.base, train, test, margins, design, checked).program
-    best = validate(program, train, test, (None, None), checked).order[0]
-    return program.problem(checked.slacks[best])
+    tables = open_tables(X_train, X_test, Design(train_weight, test_weight))
+    stated = state(estimator.base, tables, margins, checked)
+    return stated.program.problem(checked.slacks[stated.validation.order[0]])
 
 
 def compare(

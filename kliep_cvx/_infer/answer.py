@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._report.result import Report
-from .._tables.stream import RowStream
+from .._sampling.design import Tables
 from . import wording
 from .estimators import Figure, Labelled, doubly_robust, with_labels
 from .margins import calibrated
@@ -17,7 +17,7 @@ from .outcome_model.fit import expect
 from .outcome_model.hints import hints
 from .question import Question
 from .result import Estimate
-from .study import Design, Study
+from .study import Study
 
 
 def answer(study: Study, question: Question, level: float) -> Estimate:
@@ -41,9 +41,9 @@ def answer(study: Study, question: Question, level: float) -> Estimate:
 
 
 def answer_from_margins(
-    train: RowStream, design: Design, question: Question, weighter: Any, level: float
+    tables: Tables, question: Question, weighter: Any, level: float
 ) -> Estimate:
-    figure, uncorrected, report = calibrated(train, design, question, weighter)
+    figure, uncorrected, report = calibrated(tables, question, weighter)
     return _estimate(question, figure, None, uncorrected, report, level, [])
 
 

@@ -4,13 +4,12 @@ import warnings
 from typing import Any
 
 from .._ratio.arguments import is_number
-from .._sampling.samples import open_samples
-from .._tables.stream import open_rows
+from .._sampling.design import Design, open_tables
 from .._warnings import OverlapWarning
 from .answer import answer, answer_from_margins
 from .question import ask_mean, ask_score
 from .result import Estimate
-from .study import Design, open_study
+from .study import open_study
 
 
 def estimate_mean(
@@ -46,7 +45,7 @@ def estimate_mean(
     level : float, default 0.95
         How often the interval should hold the true value.
     train_weight, test_weight, train_groups, test_groups : array, optional
-        As for :meth:`KLIEP.fit`. Give them here even if the weighter was fitted with them.
+        As for :meth:`KLIEP.fit`. A fitted weighter recalls those of its own rows.
 
     Returns
     -------
@@ -58,14 +57,11 @@ def estimate_mean(
         If the overlap is poor and there are no labels.
     """
     design, level = Design(train_weight, test_weight, train_groups, test_groups), checked(level)
+    tables = open_tables(X_train, X_test, design)
+    question = ask_mean(tables.train, tables.test, y_train, y_test)
     if X_test is None:
-        train = open_rows(X_train, "X_train", train_weight)
-        question = ask_mean(train, None, y_train, y_test)
-        return _warned(answer_from_margins(train, design, question, weighter, level), y_test)
-    train, test, groups = open_samples(X_train, X_test, *design)
-    question = ask_mean(train, test, y_train, y_test)
-    study = open_study(train, test, groups, design, weighter)
-    return _warned(answer(study, question, level), y_test)
+        return _warned(answer_from_margins(tables, question, weighter, level), y_test)
+    return _warned(answer(open_study(tables, weighter), question, level), y_test)
 
 
 def estimate_score(
@@ -120,9 +116,10 @@ def estimate_score(
             "estimate_score needs X_test. With margins alone, pass each row's loss to "
             "estimate_mean."
         )
-    train, test, groups = open_samples(X_train, X_test, *design)
+    tables = open_tables(X_train, X_test, design)
+    train, test = tables.sides
     question = ask_score(train, test, y_train, y_test, metric, predicted, baseline)
-    study = open_study(train, test, groups, design, weighter)
+    study = open_study(tables, weighter)
     return _warned(answer(study, question, level), y_test)
 
 

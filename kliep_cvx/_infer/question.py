@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._sampling.samples import warn_if_reordered
+from .._tables.alignment import line_up
 from .._tables.cells import Cells
 from .._tables.frames import column_names
 from .._tables.stream import RowStream
@@ -120,7 +120,7 @@ def _outcomes(
 
 def _read(values: Any, name: str, rows: RowStream, several: bool = False) -> Sequence[Cells]:
     cells = columns.read(values, name, rows, several)
-    warn_if_reordered(values, name, rows.source, rows.role, stacklevel=6)
+    line_up(rows.source, rows.role, {name: values})
     return cells
 
 

@@ -1,9 +1,8 @@
 """Check the arguments that all weighters share."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from kliep_solvers import Solver, solve
 
 from .._sampling.seeds import Seeds
+from .._types import is_number as is_number
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,6 @@ def as_list(value: Any) -> list[Any]:
     if isinstance(value, np.ndarray):
         return value.ravel().tolist()
     return list(value) if np.iterable(value) and not isinstance(value, str) else [value]
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def is_count(value: Any) -> bool:

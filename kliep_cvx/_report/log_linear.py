@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._ratio.log_linear.margins import MISSING
 from .._ratio.log_linear.ratio import GAP, LogLinearModel
+from .._sampling.margins import MISSING, Margins
 from .._sampling.samples import Samples
 from .._shift.search import find_shift
 from .._tables.schema import Column
@@ -32,7 +32,15 @@ _NO_SHIFT = (
 )
 
 
-def margins_of(model: LogLinearModel, columns: tuple[Column, ...]) -> list[Margin]:
+def diagnose_log_linear(
+    samples: Samples, weights: RowStream, model: LogLinearModel, balanced: tuple[Column, ...]
+) -> Report:
+    """Judge the training weights against the samples' target."""
+    judge = _against_targets if isinstance(samples.target, Margins) else _against_rows
+    return judge(samples, weights, model, _margins_of(model, balanced))
+
+
+def _margins_of(model: LogLinearModel, columns: tuple[Column, ...]) -> list[Margin]:
     """Describe each feature in the data's own units, column by column."""
     features = model.ratio.features
     unit, gaps = features.unit, features.code == GAP
@@ -52,7 +60,7 @@ def margins_of(model: LogLinearModel, columns: tuple[Column, ...]) -> list[Margi
     ]
 
 
-def against_rows(
+def _against_rows(
     samples: Samples, weights: RowStream, model: LogLinearModel, margins: list[Margin]
 ) -> Report:
     """Give the usual report, in the words that suit this model."""
@@ -69,15 +77,14 @@ def against_rows(
     return replace(report, advice=advice, cautions=tuple(cautions), columns=columns)
 
 
-def against_targets(
+def _against_targets(
     samples: Samples,
-    their_weights: RowStream,
     weights: RowStream,
     model: LogLinearModel,
     margins: list[Margin],
 ) -> MarginsReport:
-    """Report on ``weights``. Both of ``samples`` are the balanced training columns, or a draw."""
-    figures = weight_figures(replace(samples.train, rows=weights), weights)
+    """Say what can be known without test rows."""
+    figures = weight_figures(samples.train, weights)
     solution, poor = model.solution, piled_up(samples, figures)
     met = "meet the targets" if solution.certified else "do NOT quite meet the targets"
     within = " within the slack" * bool(solution.certified and np.abs(model.left).max() > 1e-5)
@@ -98,10 +105,10 @@ def against_targets(
         sigma_at_edge=False,
         unmatched_share=math.nan,
         unmatched_columns=_furthest(margins) if poor else (),
-        columns=tuple(_balances(samples, their_weights, margins)),
+        columns=tuple(_balances(samples, weights, margins)),
         _weights=Histogram(WEIGHT_EDGES, (), figures.histogram[None]),
         cautions=(*_level_cautions(margins), *weight_cautions(samples, figures)),
-        design=tuple(note for note in wording.design(samples) if " test rows" not in note),
+        design=tuple(wording.design(samples)),
         margins=tuple(margins),
     )
 

@@ -47,29 +47,34 @@ class Tally(NamedTuple):
 
 
 def tallies(samples: Samples, weights: RowStream, drawn_weighted: Floats) -> Iterator[Tally]:
-    """Use the draws if they hold every row, and else pass once over both samples."""
-    train, test = samples.train, samples.test
+    """Use the subsamples if they hold every row, and else pass once over the samples.
+
+    Margins have no rows, so their counts repeat those of the training rows.
+    """
+    train, test = samples.train, samples.sides[-1]
     if train.drawn_share == test.drawn_share == 1:
         return map(
             partial(_of_draws, samples, drawn_weighted), samples.schema.columns, samples.ranked
         )
-    pooled = np.concatenate([train.subsample.share, test.subsample.share])
+    pooled = np.concatenate([side.subsample.share for side in samples.sides])
     bins = [
         _thinned(_bins(column, ranked, totals := ranked.totals(pooled)), column, totals)
         for column, ranked in zip(samples.schema.columns, samples.ranked, strict=True)
     ]
     task = partial(_of_chunk, bins)
-    first, second = train.rows.reduce_beside(weights, task, _add), test.rows.reduce(task, _add)
+    first = train.rows.reduce_beside(weights, task, _add)
+    second = [sums[:1] for sums in first] if test is train else test.rows.reduce(task, _add)
     both = [np.vstack(pair) for pair in zip(first, second, strict=True)]
     return map(Tally, bins, both[::2], both[1::2])
 
 
 def _of_draws(samples: Samples, weighted: Floats, column: Column, ranked: Ranked) -> Tally:
-    train, test = slice(len(weighted)), slice(len(weighted), None)
+    last = samples.sides[-1].subsample
+    train, test = slice(len(weighted)), slice(-len(last.share), None)
     parts = (
         (samples.train.subsample.share, train),
         (weighted, train),
-        (samples.test.subsample.share, test),
+        (last.share, test),
     )
     totals = np.array([ranked.totals(*part) for part in parts])
     bins, observed = _bins(column, ranked, totals[0] + totals[2]), ranked.n_observed

@@ -50,7 +50,7 @@ def too_few(weights: WeightFigures, remedy: str, causes: Sequence[str]) -> str:
 
 def design(samples: Samples) -> Iterator[str]:
     """Say so for each sample whose rows were not counted as independent draws."""
-    for name, sample in [("training", samples.train), ("test", samples.test)]:
+    for name, sample in zip(("training", "test"), samples.sides, strict=False):
         draw, rows = sample.subsample, f"{sample.rows.n_rows:,} {name} rows"
         size = f"are worth about {sample.size:,.0f} independent ones."
         if draw.reading == "counts":
@@ -66,6 +66,8 @@ def design(samples: Samples) -> Iterator[str]:
             if other is not None and (shared := len(np.intersect1d(draw.group, other))):
                 groups += f", {shared:,} of them shared with the training rows,"
             yield f"The {rows} come in {groups} and {size}"
+    if samples.unread:
+        yield f"{listed(samples.unread)} could not be compared, as ids or as columns of two kinds."
 
 
 def worth(weights: WeightFigures) -> str:

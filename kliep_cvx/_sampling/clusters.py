@@ -1,45 +1,11 @@
-"""Read the labels of rows that belong together, and measure how alike such rows are."""
+"""Measure how much less the rows of a cluster say than as many independent ones."""
 
 from typing import Any
 
 import numpy as np
 
-from .._tables.frames import columns_of
-from .._tables.stream import RowStream, open_rows
 from .._types import Floats, Indices
 from .ranks import Ranked, number_by_content
-
-Groups = tuple[RowStream | None, RowStream | None]  # the labels of the two samples
-
-
-def open_groups(groups: Any, rows: RowStream) -> RowStream | None:
-    """Wrap one label for each of ``rows``, in memory or on Dask."""
-    if groups is None:
-        return None
-    name = f"{rows.role.removeprefix('X_')}_groups"
-    wanted = f"{name} must have one label for each of the {rows.n_rows} rows of {rows.role}"
-    if np.isscalar(groups):
-        raise ValueError(f"{wanted}. Pass the column itself, not {groups!r}.")
-    labels = open_rows(groups, name)
-    if (labels.n_rows, labels.n_columns) != (rows.n_rows, 1):
-        raise ValueError(f"{wanted}, got shape {(labels.n_rows, labels.n_columns)}.")
-    return labels
-
-
-def read_groups(labels: RowStream, rows: Indices, numbers: dict[Any, int]) -> Indices:
-    """Return a number for the label of each of ``rows``, adding new labels to ``numbers``."""
-    cells = [cell for table, _ in labels.take(rows) for cell in columns_of(table)[0].to_list()]
-    distinct = dict.fromkeys(cells)
-    if None in distinct:
-        raise ValueError(
-            f"{labels.role} has missing labels. Give each such row a label of its own."
-        )
-    if len(distinct) == 1 < len(cells):
-        raise ValueError(
-            f"{labels.role} puts every row in one group, which leaves nothing to measure chance "
-            "by. Give the customers or sites that were sampled, or leave it out."
-        )
-    return np.array([numbers.setdefault(cell, len(numbers)) for cell in cells])
 
 
 def design_effects(
@@ -70,7 +36,7 @@ def design_effects(
                 for total, variance, varied in zip(sums, alone, varies, strict=True)
             ]
         )
-    result = np.ones(2)
+    result = np.ones(len(sides))
     for side, heap, largest in zip(
         grouped, heaps, np.max(np.array(effects or [[1, 1]]), 0), strict=False
     ):

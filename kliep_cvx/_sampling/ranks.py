@@ -6,11 +6,9 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .._tables.keys import Keys, scramble
 from .._types import Floats, Indices
-
-Hashes = NDArray[np.uint64]
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ def order_rows(columns: list[Ranked], n_train: int) -> Indices:
     return np.argsort(order)[number]
 
 
-def cell_keys(columns: list[Ranked]) -> Iterator[Hashes]:
+def cell_keys(columns: list[Ranked]) -> Iterator[Keys]:
     """Yield a key for each cell of each column. Their sum identifies a row."""
     for index, column in enumerate(columns):
         keys = np.arange(len(column.values), dtype=np.uint64) + np.uint64(index << 32)
@@ -80,20 +78,13 @@ def number_by_content(labels: Indices, content: Indices) -> Indices:
     return np.argsort(np.argsort(keys, kind="stable"))[labels]
 
 
-def scramble(keys: Hashes) -> Hashes:
-    """Spread integers over 64 bits, with the constants of SplitMix64."""
-    keys = (keys + np.uint64(0x9E3779B97F4A7C15)) * np.uint64(0xBF58476D1CE4E5B9)
-    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return keys ^ (keys >> np.uint64(31))
-
-
-def _value_keys(column: Ranked) -> Hashes:
+def _value_keys(column: Ranked) -> Keys:
     counts = column.totals().astype(np.uint64)
     below = 0 if column.is_text else np.cumsum(counts) << np.uint64(32)
     return scramble(counts + below)
 
 
-def _refined(columns: list[Ranked], marks: Hashes) -> Hashes:
+def _refined(columns: list[Ranked], marks: Keys) -> Keys:
     """Return for each row a key of the marks of all rows that share a value with it."""
     keys = marks.copy()
     for column in columns:
@@ -103,5 +94,5 @@ def _refined(columns: list[Ranked], marks: Hashes) -> Hashes:
     return keys
 
 
-def _total(keys: Iterable[Hashes]) -> Hashes:
+def _total(keys: Iterable[Keys]) -> Keys:
     return reduce(np.add, keys)

@@ -44,11 +44,14 @@ class Repeats:
         """Tell counts, whose rows mostly turn up in the other sample too, from survey weights."""
         if weight.max() == 1 or (weight % 1).any():
             return False
+        if len(self._times) == 1:
+            return self._fills(self._grid.sum())
         shared = self._times[1 - side][self._times[side] > 0] > 0
         return bool(weight @ shared > weight.sum() / 2) or self._fills(self._grid.sum())
 
     def _without_copies(self, side: int, repeats: Indices) -> Indices:
-        if len(repeats) < _FEW_ROWS:
+        # A lone sample is one of the few columns that have margins, which repeat by chance.
+        if len(repeats) < _FEW_ROWS or len(self._times) == 1:
             return repeats
         # A column that identifies the row, such as a shop, decides all the other columns.
         keys = [len(column.values) == len(self._times[0]) for column in self._columns]

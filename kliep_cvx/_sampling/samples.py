@@ -1,17 +1,19 @@
-"""Open both samples with what the user says about their rows: weights and groups."""
+"""Prepare the data once: the training sample, and a target that is test rows or margins."""
 
-import warnings
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._tables.schema import Schema, numeric_schema
-from .._tables.stream import Part, RowStream, open_rows, weight_name
-from .._types import Indices
-from .clusters import Groups, open_groups, read_groups
+from .._tables.alignment import groups_name, weight_name
+from .._tables.chosen import ChosenSchema, narrowed
+from .._tables.frames import columns_of
+from .._tables.keys import Keys, combined, scramble
+from .._tables.schema import Schema, learn_column, numeric_schema
+from .._tables.stream import Part, RowStream
+from .._types import Floats, Indices
+from .margins import Margins
 from .ranks import Ranked
 from .seeds import Seeds
 from .subsample import Drawn, Subsample, observe
@@ -23,12 +25,20 @@ _MAX_DRAWN_CELLS = 4_000_000  # 32 MB a side for each copy that the search makes
 
 @dataclass(frozen=True)
 class Sample:
-    """One sample: all its rows, coded, and a draw from them that fits in memory."""
+    """One sample: all its rows, coded, and a subsample of them that fits in memory."""
 
-    rows: RowStream
+    rows: RowStream  # with their weights, and any groups
     subsample: Subsample
     size: float  # the effective number of independent rows in the whole sample
     drawn_share: float  # of its rows
+
+
+class Clusters(NamedTuple):
+    """Each row's cluster, as a number below ``count``. None stands for independent rows."""
+
+    train: RowStream | None
+    test: RowStream | None
+    count: int  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
@@ -37,44 +47,58 @@ class Samples:
 
     schema: Schema
     train: Sample
-    test: Sample
+    target: Sample | Margins
     seeds: Seeds
-    ranked: list[Ranked]  # each column, over the rows of the training draw and then the test draw
+    ranked: list[Ranked]  # each column, over the training subsample and then any test subsample
+    unread: tuple[str, ...] = ()  # columns of both tables that could not be compared
+
+    @property
+    def test(self) -> Sample:
+        if not isinstance(self.target, Sample):
+            raise TypeError("Margins have no rows.")
+        return self.target
+
+    @property
+    def sides(self) -> list[Sample]:
+        return [side for side in (self.train, self.target) if isinstance(side, Sample)]
+
+    def clusters(self) -> Clusters:
+        """Give the groups of both samples numbers. Without groups, copies of a row are one."""
+        keys = [*map(_cluster_keys, self.sides), None][:2]
+        found = [part for side in keys if side for part in side.reduce(_distinct, _union)]
+        known = np.unique(np.concatenate([np.empty(0, np.uint64), *found]))
+        train, test = (side and side.then(partial(np.searchsorted, known), 1) for side in keys)
+        return Clusters(train, test, len(known))
 
 
 def prepare(
     train: RowStream,
-    test: RowStream,
+    target: RowStream | Margins,
     seeds: Seeds,
     n_centers: int = 1,
-    groups: Groups = (None, None),
     infinities: bool = False,
 ) -> Samples:
-    """Learn the schema from a draw of both samples, and code them by it."""
-    streams, rng = (train, test), seeds.stream("draw")
-    schema = numeric_schema(train.names, train.n_columns)
+    """Learn the schema from a subsample of each table, and code the tables by it."""
+    streams = [train] if isinstance(target, Margins) else [train, target]
+    rng, schema = seeds.stream("draw"), numeric_schema(train.names, train.n_columns)
     positions = [schema.positions(s.names, s.n_columns, s.role) for s in streams]
-    limit = _draw_limit(schema.width, n_centers)
+    limit = _subsample_limit(schema.width, n_centers)
     chosen = [choose_rows(rows.n_rows, limit, rng) for rows in streams]
     pieces = [rows.take(at) for rows, at in zip(streams, chosen, strict=True)]
     tables = [[table for table, _ in taken] for taken in pieces]
     schema = schema.learn(tables, positions, [s.n_rows for s in streams], infinities)
-    train, test = (coded(rows, schema) for rows in streams)
-    limit = _draw_limit(schema.width, n_centers)
-    numbers: dict[Any, int] = {}
-    drawn = [
-        _stack(rows, taken, at, labels, numbers, limit, rng)
-        for rows, taken, at, labels in zip((train, test), pieces, chosen, groups, strict=True)
-    ]
-    *draws, ranked = observe(
-        drawn[0], drawn[1], [column.kind == "text" for column in schema.columns]
-    )
+    streams = [coded(rows, schema) for rows in streams]
+    limit = _subsample_limit(schema.width, n_centers)
+    drawn = list(map(partial(_drawn, limit, rng), streams, pieces, chosen))
+    subsamples, ranked = observe(drawn, [column.kind == "text" for column in schema.columns])
     shares = [min(len(at), limit) / s.n_rows for at, s in zip(chosen, streams, strict=True)]
-    first, second = (
-        Sample(rows, draw, draw.whole_size(share), share)
-        for rows, draw, share in zip((train, test), draws, shares, strict=True)
+    sides = [
+        Sample(rows, subsample, subsample.whole_size(share), share)
+        for rows, subsample, share in zip(streams, subsamples, shares, strict=True)
+    ]
+    return Samples(
+        schema, sides[0], target if isinstance(target, Margins) else sides[1], seeds, ranked
     )
-    return Samples(schema, first, second, seeds, ranked)
 
 
 def coded(sample: RowStream, schema: Schema) -> RowStream:
@@ -90,19 +114,53 @@ def choose_rows(n_rows: int, limit: int, rng: np.random.Generator) -> Indices:
     return np.sort(rng.choice(n_rows, limit, replace=False))
 
 
-def _draw_limit(width: int, n_centers: int) -> int:
+def own_columns(rows: RowStream, schema: Schema, names: tuple[str, ...] = ()) -> RowStream:
+    """Keep the schema's columns, or those of them in ``names``, of a table that may have more."""
+    names = names or schema.names
+    if schema.named and rows.names and set(names) <= set(rows.names):
+        place = {name: at for at, name in enumerate(rows.names)}
+    else:
+        positions = schema.positions(rows.names, rows.n_columns, rows.role)
+        place = {c.name: at for c, at in zip(schema.coded_columns, positions, strict=True)}
+    return narrowed(rows, [place[name] for name in names], names)
+
+
+def shared_columns(
+    schema: ChosenSchema, train: RowStream, test: RowStream
+) -> tuple[RowStream, RowStream, tuple[str, ...]]:
+    """Keep every column that both tables have, and name those that cannot be compared."""
+    sides = [
+        (rows, schema.names_in(rows.names, rows.n_columns, rows.role)) for rows in (train, test)
+    ]
+    theirs = set(sides[1][1])
+    names, unread = [name for name in sides[0][1] if name in theirs], []
+    if others := [name for name in names if name not in schema.names]:
+        rng = np.random.default_rng(0)
+        drawn = [rows.take(choose_rows(rows.n_rows, MAX_DRAWN_ROWS, rng)) for rows, _ in sides]
+        cells = [[columns_of(table) for table, _ in pieces] for pieces in drawn]
+        for name in others:
+            pieces = [
+                [columns[own.index(name)] for columns in side]
+                for side, (_, own) in zip(cells, sides, strict=True)
+            ]
+            try:
+                column = learn_column(name, pieces, [train.n_rows, test.n_rows], True)
+                for piece in (*pieces[0], *pieces[1]):
+                    column.code(piece, "X")
+            except ValueError:
+                unread.append(name)
+    names = [name for name in names if name not in unread]
+    train, test = (narrowed(rows, list(map(own.index, names)), names) for rows, own in sides)
+    return train, test, tuple(unread)
+
+
+def _subsample_limit(width: int, n_centers: int) -> int:
     affordable = min(MAX_DRAWN_ROWS, _MAX_DRAWN_CELLS // max(width, n_centers))
     return max(affordable, _MIN_DRAWN_ROWS, n_centers)
 
 
-def _stack(
-    sample: RowStream,
-    pieces: list[Part],
-    positions: Indices,
-    labels: RowStream | None,
-    numbers: dict[Any, int],
-    limit: int,
-    rng: np.random.Generator,
+def _drawn(
+    limit: int, rng: np.random.Generator, sample: RowStream, pieces: list[Part], positions: Indices
 ) -> Drawn:
     rows, weight = sample.through_steps(pieces)
     keep = choose_rows(len(rows), limit, rng)
@@ -111,46 +169,35 @@ def _stack(
         raise ValueError(
             f"{weight_name(sample.role)} is 0 on nearly every row. Leave those rows out."
         )
-    group = None if labels is None else read_groups(labels, positions[keep], numbers)
+    group = None
+    if (groups := sample.groups) is not None:
+        group = groups.through_steps(groups.take(positions[keep]))[0]
+        if len(group) > 1 and (group == group[0]).all():
+            raise ValueError(
+                f"{groups_name(sample.role)} puts every row in one group, which leaves nothing to "
+                "measure chance by. Give the customers or sites that were sampled, or leave it out."
+            )
     rows = rows if len(keep) == len(rows) else rows.take(keep, axis=0)
     return Drawn(rows, weight[keep], group, positions[keep], sample.n_rows)
 
 
-def open_samples(
-    X_train: Any,
-    X_test: Any,
-    train_weight: Any = None,
-    test_weight: Any = None,
-    train_groups: Any = None,
-    test_groups: Any = None,
-) -> tuple[RowStream, RowStream, Groups]:
-    """Return what :func:`prepare` takes. Call it straight from the function that the user calls."""
-    train = open_rows(X_train, "X_train", train_weight)
-    test = open_rows(X_test, "X_test", test_weight)
-    groups = open_groups(train_groups, train), open_groups(test_groups, test)
-    warn_if_reordered(train_weight, "train_weight", X_train, "X_train")
-    warn_if_reordered(test_weight, "test_weight", X_test, "X_test")
-    warn_if_reordered(train_groups, "train_groups", X_train, "X_train")
-    warn_if_reordered(test_groups, "test_groups", X_test, "X_test")
-    return train, test, groups
+def _cluster_keys(sample: Sample) -> RowStream | None:
+    rows = sample.rows
+    if rows.groups is None and sample.subsample.reading == "copies":
+        return rows.then(partial(_copy_keys, rows.role == "X_test"), 1).cached()
+    return rows.groups
 
 
-def warn_if_reordered(values: Any, name: str, table: Any, role: str, stacklevel: int = 4) -> None:
-    """Warn if pandas would match ``values`` to the table's rows otherwise than by position."""
-    if values is None or not (_has_index(values) and _has_index(table)):
-        return
-    if values.index.equals(table.index):
-        return
-    if values.index.nlevels == table.index.nlevels and values.index.isin(table.index).all():
-        names = ", ".join(repr(name) for name in table.index.names if name is not None)
-        warnings.warn(
-            f"{name} has the index{f' ({names})' * bool(names)} of {role} in another order, but "
-            f"is matched by position. Pass {name}.loc[{role}.index] to match by the index, or "
-            f"{name}.to_numpy() if the positions are right.",
-            UserWarning,
-            stacklevel=stacklevel,
-        )
+def _copy_keys(side: int, coded: Floats) -> Keys:
+    bits = np.where(np.isnan(coded), np.nan, coded + 0.0).view(np.uint64)
+    return combined(scramble(bits)) + np.uint64(side)
 
 
-def _has_index(data: Any) -> bool:
-    return nw.dependencies.is_pandas_series(data) or nw.dependencies.is_pandas_dataframe(data)
+def _distinct(keys: Keys, share: Floats) -> list[Keys]:
+    return [np.unique(keys)]
+
+
+def _union(one: list[Keys], two: list[Keys]) -> list[Keys]:
+    """Join lists of distinct keys, and merge them only as they double, to sort each few times."""
+    both = [*one, *two]
+    return [np.unique(np.concatenate(both))] if sum(map(len, both)) > 2 * len(both[0]) else both

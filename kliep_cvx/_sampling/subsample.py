@@ -5,11 +5,12 @@ order of the user's rows or columns, on units, or on the names of levels and gro
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._tables.keys import Keys
 from .._types import Floats, Indices, sum_by
 from .clusters import design_effects
 from .ranks import Ranked, number_by_content, order_rows
@@ -21,7 +22,7 @@ class Drawn(NamedTuple):
 
     rows: Floats
     weight: Floats
-    group: Indices | None
+    group: Keys | None
     positions: Indices  # in the whole sample
     n_rows: int  # of the whole sample
 
@@ -59,25 +60,21 @@ class Subsample:
         return float(1 / (1 / self.size - rows * (1 - drawn_share)))
 
 
-def observe(
-    train: Drawn, test: Drawn, is_text: list[bool]
-) -> tuple[Subsample, Subsample, list[Ranked]]:
-    """Merge equal rows. Also return each column's ranks, over the rows of both draws."""
-    stacked = np.empty((len(train.rows) + len(test.rows), len(is_text)), order="F")
-    np.concatenate([train.rows, test.rows], out=stacked)
+def observe(drawn: list[Drawn], is_text: list[bool]) -> tuple[list[Subsample], list[Ranked]]:
+    """Merge the equal rows of one or two samples. Also rank each column, over all their rows."""
+    starts = np.cumsum([0, *(len(sample.rows) for sample in drawn)])
+    stacked = np.empty((starts[-1], len(is_text)), order="F")
+    np.concatenate([sample.rows for sample in drawn], out=stacked)
     columns = list(map(Ranked.of, stacked.T, is_text))
-    number = order_rows(columns, len(train.rows))
-    numbers = np.split(number, [len(train.rows)])
+    numbers = np.split(order_rows(columns, starts[1]), starts[1:-1])
     repeats = Repeats(columns, numbers)
-    groups = _numbered_groups([train.group, test.group], numbers)
-    (first, kept), (second, more) = map(
-        _merge, (0, 1), (train, test), numbers, groups, (repeats, repeats)
-    )
-    kept = np.append(kept, more + len(train.rows))
-    columns = [column.of_rows(kept) for column in columns]
-    if first.group is not None or second.group is not None:
-        first, second = _with_design_effects(first, second, columns)
-    return first, second, columns
+    groups = _numbered_groups([sample.group for sample in drawn], numbers)
+    merged = list(map(partial(_merge, repeats), range(2), drawn, numbers, groups))
+    kept = np.concatenate([at + start for (_, at), start in zip(merged, starts, strict=False)])
+    subsamples, columns = [s for s, _ in merged], [column.of_rows(kept) for column in columns]
+    if any(group is not None for group in groups):
+        subsamples = _with_design_effects(subsamples, columns)
+    return subsamples, columns
 
 
 def distinct_rows(rows: Floats) -> tuple[Floats, Indices]:
@@ -95,18 +92,18 @@ def distinct_rows(rows: Floats) -> tuple[Floats, Indices]:
     return rows.take(order[is_new], axis=0), position
 
 
-def _numbered_groups(groups: list[Indices | None], numbers: list[Indices]) -> list[Indices | None]:
+def _numbered_groups(groups: list[Any], numbers: list[Indices]) -> list[Indices | None]:
     given = [(side, group) for side, group in enumerate(groups) if group is not None]
     if not given:
         return groups
-    labels = np.concatenate([group for _, group in given])
+    labels = np.unique(np.concatenate([group for _, group in given]), return_inverse=True)[1]
     labels = number_by_content(labels, np.concatenate([2 * numbers[s] + s for s, _ in given]))
     pieces = iter(np.split(labels, [len(given[0][1])]))
     return [None if group is None else next(pieces) for group in groups]
 
 
 def _merge(
-    side: int, drawn: Drawn, number: Indices, group: Indices | None, repeats: Repeats
+    repeats: Repeats, side: int, drawn: Drawn, number: Indices, group: Indices | None
 ) -> tuple[Subsample, Indices]:
     """Return the draw, and the position of a drawn row that equals each of its rows."""
     keys = number
@@ -138,15 +135,14 @@ def _merge(
     return draw, kept
 
 
-def _with_design_effects(
-    train: Subsample, test: Subsample, columns: list[Ranked]
-) -> tuple[Subsample, Subsample]:
-    draws, n_train = (train, test), len(train.rows)
-    first, second = design_effects(
+def _with_design_effects(subsamples: list[Subsample], columns: list[Ranked]) -> list[Subsample]:
+    n_train = len(subsamples[0].rows)
+    groups = [np.full(len(s.rows), -1) if s.group is None else s.group for s in subsamples]
+    effects = design_effects(
         columns,
-        [slice(n_train), slice(n_train, None)],
-        np.concatenate([draw.share for draw in draws]),
-        np.concatenate([draw.counts for draw in draws]),
-        np.concatenate([np.full(len(d.rows), -1) if d.group is None else d.group for d in draws]),
+        [slice(n_train), slice(n_train, None)][: len(subsamples)],
+        np.concatenate([s.share for s in subsamples]),
+        np.concatenate([s.counts for s in subsamples]),
+        np.concatenate(groups),
     )
-    return replace(train, design_effect=first), replace(test, design_effect=second)
+    return [replace(s, design_effect=e) for s, e in zip(subsamples, effects, strict=True)]

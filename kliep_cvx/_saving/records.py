@@ -23,6 +23,7 @@ from .._ratio.log_linear.ratio import (
 from .._report.margins import Margin, MarginsReport
 from .._report.result import ColumnBalance, Histogram, Report
 from .._result import FitResult
+from .._sampling.fingerprint import Fingerprint
 from .._shift.columns import ColumnMap
 from .._shift.log_ratio import Bumps, LevelTerm, LogRatioModel, Polynomial, Ramps, SmoothTerm
 from .._tables.chosen import ChosenSchema, renamed
@@ -281,6 +282,11 @@ def _estimator(schema: Field, model: Field, report: Field, base: Field) -> Field
             schema=schema,
             model=model.under(""),
             report=report.must("of the solver's answer", agrees).under("diagnostics.report"),
+            fingerprints=each(record(Fingerprint)).must(
+                "one for each table, or none",
+                lambda found, at: len(found) in (0, 1 + bool(at.report.n_test)),
+            ),
+            designs=unsaved(lambda at: ()),
         ).under(""),
         weights=floats(lambda at: at.result.report.n_train).within(NOT_NEGATIVE).or_null(),
     )

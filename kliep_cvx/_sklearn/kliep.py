@@ -14,17 +14,19 @@ from .._ratio.interface import Features, finite_exp
 from .._ratio.kernel.basis import KernelModel
 from .._ratio.kernel.program import fit_kernels
 from .._ratio.kernel.settings import Settings, check_settings
+from .._report.result import Report
 from .._report.verdict import diagnose
 from .._result import FitResult
-from .._sampling.clusters import Groups
-from .._sampling.samples import Samples, open_samples, prepare
-from .._sampling.seeds import RandomState
+from .._sampling.design import Design, Tables, open_tables
+from .._sampling.fingerprint import identify, remember
+from .._sampling.samples import Samples, own_columns, prepare
+from .._sampling.seeds import RandomState, Seeds
 from .._shift.columns import ColumnFeatures
 from .._shift.search import Shift, find_shift
 from .._tables.stream import RowStream
 from .._types import Floats
 from .._warnings import OverlapWarning
-from .weighter import Weighter
+from .weighter import Fitted, Weighter, warn_if_uncertified
 
 
 class KLIEP(Weighter):
@@ -176,12 +178,24 @@ class KLIEP(Weighter):
         OverlapWarning
             If the verdict of :meth:`report` is "poor overlap".
         """
-        settings = check_settings(vars(self))
-        train, test, groups = open_samples(
-            X_train, X_test, train_weight, test_weight, train_groups, test_groups
-        )
+        if X_test is None:
+            raise ValueError("KLIEP needs X_test. With margins alone, use LogLinearKLIEP.")
+        design = Design(train_weight, test_weight, train_groups, test_groups)
+        fitted = self._fit(open_tables(X_train, X_test, design))
+        if (report := self.report()).verdict == "poor overlap":
+            warnings.warn(
+                f"Poor overlap. {report.advice} Check also that both samples were prepared alike: "
+                "a scaler before KLIEP in a Pipeline transforms X_train but not X_test.",
+                OverlapWarning,
+                stacklevel=2,
+            )
+        warn_if_uncertified(fitted)
+        return self
+
+    def _fit(self, tables: Tables) -> Fitted:
+        settings, (train, test) = check_settings(vars(self)), tables.sides
         with Progress(settings.verbose, steps=3) as progress:
-            samples, shift, features = learn_features(train, test, settings, groups)
+            samples, shift, features = learn_features(train, test, settings)
             progress.step()
             solved = fit_kernels(samples, features, settings, progress)
             progress.step()
@@ -190,14 +204,22 @@ class KLIEP(Weighter):
             progress.step()
         at_edge = settings.sigmas is not None and model.sigma_at_edge
         report = replace(report, sigma=model.ratio.basis.sigma, sigma_at_edge=at_edge)
-        if report.verdict == "poor overlap":
-            warnings.warn(
-                f"Poor overlap. {report.advice} Check also that both samples were prepared alike: "
-                "a scaler before KLIEP in a Pipeline transforms X_train but not X_test.",
-                OverlapWarning,
-                stacklevel=2,
-            )
-        return self._conclude(samples.train.rows, solved, FitResult(samples.schema, model, report))
+        result = FitResult(samples.schema, model, report, *remember(tables, samples.schema))
+        return self._conclude(train, lambda: samples, solved, result)
+
+    def _prepare(self, tables: Tables) -> Samples:
+        train, test = (own_columns(rows, self._result.schema) for rows in tables.sides)
+        return prepare(train, test, Seeds.of(self.random_state), infinities=True)
+
+    def _report_on(self, tables: Tables, samples: Samples, weights: RowStream) -> Report:
+        result = self._result
+        sides = (own_columns(rows, result.schema) for rows in tables.sides)
+        if result.fingerprints and all(
+            rows.n_rows == own.n_rows and identify(rows, result.schema).fingerprint == own
+            for rows, own in zip(sides, result.fingerprints, strict=True)
+        ):
+            return result.report
+        return diagnose(samples, find_shift(samples, quick=True), weights, self.solution_)
 
     def _adopt(self, result: FitResult[KernelModel], weights: Any) -> Self:
         model = result.model
@@ -215,12 +237,12 @@ class KLIEP(Weighter):
 
 
 def learn_features(
-    train: RowStream, test: RowStream, settings: Settings, groups: Groups = (None, None)
+    train: RowStream, test: RowStream, settings: Settings
 ) -> tuple[Samples, Shift, Features]:
     """Take the first two steps of a fit. The report needs the shift with any features."""
     n_centers = max(settings.center_counts(test.n_rows))
     check_size(settings.final.solver, test.n_rows, n_centers)
-    samples = prepare(train, test, settings.seeds, n_centers, groups, settings.sigmas is None)
+    samples = prepare(train, test, settings.seeds, n_centers, settings.sigmas is None)
     shift = find_shift(samples, quick=not settings.learns_axis)
     features = shift if settings.learns_axis else ColumnFeatures(samples, settings.standardize)
     return samples, shift, features

@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 from sklearn.base import clone
@@ -12,19 +14,28 @@ from sklearn.utils.validation import check_is_fitted
 
 from kliep_solvers import Solver
 
+from .._ratio.log_linear.columns import input_names
 from .._ratio.log_linear.fit import fit_log_linear, validate
+from .._ratio.log_linear.lcv import Validation
 from .._ratio.log_linear.program import Balancing, Settings, balancing, check_settings
+from .._ratio.log_linear.ratio import LogLinearModel
+from .._report.log_linear import diagnose_log_linear
+from .._report.result import Report
 from .._report.verdict import POOR_KEPT_SHARE
-from .._sampling.clusters import Groups, open_groups
-from .._sampling.samples import open_samples, warn_if_reordered
-from .._sampling.seeds import RandomState
+from .._result import FitResult
+from .._sampling.design import Design, Tables, open_tables
+from .._sampling.fingerprint import remember
+from .._sampling.margins import Margins, read_margins
+from .._sampling.samples import Samples, own_columns, prepare, shared_columns
+from .._sampling.seeds import RandomState, Seeds
 from .._saving.records import Saved
-from .._tables.chosen import detached
-from .._tables.stream import RowStream, open_rows
+from .._tables.chosen import ChosenSchema
+from .._tables.stream import RowStream
 from .._warnings import OverlapWarning
 from .kliep import KLIEP
-from .pending import Kept, PendingResult
-from .weighter import Weighter
+from .weighter import Fitted, Weighter, is_fitted, warn_if_uncertified
+
+_MAX_COPIED_CELLS = 20_000_000  # 160 MB; the report on larger tables is made at once
 
 
 class LogLinearKLIEP(Weighter):
@@ -150,27 +161,38 @@ class LogLinearKLIEP(Weighter):
         OverlapWarning
             If the weights pile up on too few rows. :meth:`report` checks the overlap in full.
         """
-        settings = check_settings(vars(self))
-        design = train_weight, test_weight, train_groups, test_groups
-        if X_test is None:
-            train, test, groups = _open_alone(X_train, *design)
-        else:
-            train, test, groups = open_samples(X_train, X_test, *design)
-        stated = state(self.base, train, test, margins, design, settings)
-        program = stated.program
-        solved = fit_log_linear(program, validate(program, train, test, groups, settings), settings)
-        model, weights = solved.model, solved.weights
-        streams = [train] if test is None else [train, test]
-        # A cluster may be gone by the time of a report, and labels of groups need checking now.
-        now = any(rows.lazy for rows in streams) or groups != (None, None)
-        kept = [Kept(rows) if now else Kept.of(rows) for rows in streams]
-        own = weights if now or train_weight is None else detached(weights)
-        result = PendingResult(program.schema, model, kept, own, groups, settings.seeds)
-        if (now or _may_be_piled_up(weights)) and result.report.verdict == "poor overlap":
-            warnings.warn(f"Poor overlap. {result.report.advice}", OverlapWarning, stacklevel=2)
-        self._conclude(program.rows, solved, result)
-        self.base_ = stated.base
+        design = Design(train_weight, test_weight, train_groups, test_groups)
+        fitted = self._fit(open_tables(X_train, X_test, design), margins)
+        suspect = isinstance(self._result, FitResult) or _may_be_piled_up(fitted.weights)
+        if suspect and (report := self.report()).verdict == "poor overlap":
+            warnings.warn(f"Poor overlap. {report.advice}", OverlapWarning, stacklevel=2)
+        warn_if_uncertified(fitted)
         return self
+
+    def _fit(self, tables: Tables, margins: Any = None) -> Fitted:
+        settings = check_settings(vars(self))
+        # A cluster may be gone by the time of a report, and labels of groups need checking now.
+        now = any(rows.lazy or rows.groups for rows in tables.sides)
+        now = now or sum(r.n_rows * r.n_columns for r in tables.sides) > _MAX_COPIED_CELLS
+        own = tables if now else Tables(tables.train.only(), tables.test and tables.test.only())
+        stated = state(self.base, own, margins, settings)
+        program = stated.program
+        solved = fit_log_linear(program, stated.validation, settings)
+        finish = partial(
+            _finished, program.schema, solved.model, own, stated.samples, solved.weights
+        )
+        result = finish() if now else _PendingResult(program.schema, solved.model, finish)
+        self.base_ = stated.base
+        fitted = self._conclude(tables.train, stated.samples, solved, result)
+        return fitted._replace(trouble=fitted.trouble or stated.trouble)
+
+    def _prepare(self, tables: Tables) -> Samples:
+        schema: Any = self._result.schema
+        return _prepare(schema, tables, None, Seeds.of(self.random_state))
+
+    def _report_on(self, tables: Tables, samples: Samples, weights: RowStream) -> Report:
+        result: Any = self._result
+        return diagnose_log_linear(samples, weights, result.model, result.schema.parts[0].columns)
 
     @property
     def coef_(self) -> dict[Any, float]:
@@ -187,7 +209,7 @@ class LogLinearKLIEP(Weighter):
 
     def _saved(self) -> Saved:
         saved = super()._saved()
-        saved.params["base"] = _is_fitted(self.base)
+        saved.params["base"] = is_fitted(self.base)
         if isinstance(self.slack_, dict):
             saved.params["slack"] = self.slack_  # by name, since JSON has no other keys
         base = None if self.base_ is None else self.base_._saved()._replace(weights=None)
@@ -202,55 +224,79 @@ class LogLinearKLIEP(Weighter):
 
 
 class Stated(NamedTuple):
-    """The program, and the base that it starts from."""
+    """The program, the slacks in order of merit, and what both were made from."""
 
     program: Balancing
+    validation: Validation
+    samples: Callable[[], Samples]
     base: KLIEP | None
+    trouble: str | None  # why the base's solve was not certified
 
 
-def state(
-    base: Any,
-    train: RowStream,
-    test: RowStream | None,
-    margins: Any,
-    design: tuple[Any, ...],
-    settings: Settings,
-) -> Stated:
-    """Fit the base if need be, and learn the features and their targets."""
+def state(base: Any, tables: Tables, margins: Any, settings: Settings) -> Stated:
+    """Fit the base if need be, learn the features and their targets, and rank the slacks."""
+    train, test = tables.train, tables.test
     if test is None and margins is None:
         raise ValueError("Pass X_test, or the population's figures as margins.")
     if test is not None and margins is not None:
         raise ValueError("Pass X_test or margins, not both: each of them sets the targets.")
-    if base is None:
-        return Stated(balancing(train, test, margins, None, settings), None)
-    inner = base.estimator if isinstance(base, FrozenEstimator) else base
-    if not isinstance(inner, KLIEP):
+    target = test or read_margins(margins, input_names(train))
+    inner, trouble = base.estimator if isinstance(base, FrozenEstimator) else base, None
+    if not isinstance(inner, KLIEP | None):
         raise ValueError(f"base must be None or a KLIEP, plain or frozen, got {base!r}.")
-    if _is_fitted(inner):
+    if inner is None or is_fitted(inner):
         inner = copy(inner)  # so that refitting the user's object leaves ours alone
     elif test is None:
         raise ValueError("base learns from test rows, so with margins it must be fitted already.")
     else:
-        balancing(train, test, None, None, settings)  # a misspelt name should not cost a long fit
-        names = "train_weight", "test_weight", "train_groups", "test_groups"
-        inner = clone(inner).fit(train.source, test.source, **dict(zip(names, design, strict=True)))
-    start = inner._result.schema, inner._result.model.ratio
-    return Stated(balancing(train, test, margins, start, settings), inner)
+        balancing(train, test, None, settings)  # a misspelt name should not cost a long fit
+        inner = clone(inner)
+        trouble = inner._fit(tables).trouble
+    start = None if inner is None else (inner._result.schema, inner._result.model.ratio)
+    program = balancing(train, target, start, settings)
+    figures = target if isinstance(target, Margins) else None
+    samples = cache(partial(_prepare, program.schema, tables, figures, settings.seeds))
+    validation = validate(program, tables, samples, settings)
+    return Stated(program, validation, samples, inner, trouble)
 
 
-def _open_alone(
-    X_train: Any, weight: Any, test_weight: Any, groups: Any, test_groups: Any
-) -> tuple[RowStream, RowStream | None, Groups]:
-    if test_weight is not None or test_groups is not None:
-        raise ValueError("test_weight and test_groups describe X_test; margins have no rows.")
-    train = open_rows(X_train, "X_train", weight)
-    warn_if_reordered(weight, "train_weight", X_train, "X_train")
-    warn_if_reordered(groups, "train_groups", X_train, "X_train")
-    return train, None, (open_groups(groups, train), None)
+def _prepare(
+    schema: ChosenSchema, tables: Tables, margins: Margins | None, seeds: Seeds
+) -> Samples:
+    """Prepare the balanced columns, or with test rows all, since the others show what is left."""
+    if tables.test is None:
+        rows = own_columns(tables.train, schema, schema.parts[0].names)
+        return prepare(rows, margins or Margins({}), seeds, infinities=True)
+    train, test, unread = shared_columns(schema, tables.train, tables.test)
+    return replace(prepare(train, test, seeds, infinities=True), unread=unread)
 
 
-def _is_fitted(base: Any) -> bool:
-    return hasattr(base, "solution_")  # a FrozenEstimator forwards attributes
+def _finished(
+    schema: ChosenSchema,
+    model: LogLinearModel,
+    tables: Tables,
+    samples: Callable[[], Samples],
+    weights: RowStream,
+) -> FitResult[LogLinearModel]:
+    report = diagnose_log_linear(samples(), weights, model, schema.parts[0].columns)
+    return FitResult(schema, model, report, *remember(tables, schema))
+
+
+class _PendingResult:
+    """A `FitResult` that is finished when its report is wanted, which costs many times the fit."""
+
+    def __init__(self, schema: ChosenSchema, model: LogLinearModel, finish: Any) -> None:
+        self.schema, self.model, self._rest = schema, model, finish
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("report", "fingerprints", "designs"):
+            raise AttributeError(name)
+        if callable(rest := self._rest):
+            rest = self._rest = rest()  # which lets go of the rows
+        return getattr(rest, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FitResult, (self.schema, self.model, self.report, self.fingerprints, self.designs)
 
 
 def _may_be_piled_up(weights: RowStream) -> bool:

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from sklearn.metrics import check_scoring
 
-from .borrowed import capped_weights, is_fitted, unwrap
-from .weighter import Weighter
+from .weighing import capped_weights
+from .weighter import Weighter, is_fitted, unwrap
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,13 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._sampling.samples import warn_if_reordered
-from .._tables.stream import checked_weight, open_rows
+from .._tables.alignment import line_up
+from .._tables.stream import open_rows
 from .._types import Floats
-from .borrowed import capped_weights, is_fitted, unwrap
 from .kliep import KLIEP
 from .routing import check_reachable, fit_weighted, requested_arguments, score_weighted
-from .weighter import Weighter
+from .weighing import capped_weights
+from .weighter import Weighter, is_fitted, unwrap
 
 
 def _estimator_has(method: str) -> Callable[[Any], bool]:
@@ -112,9 +112,8 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
             raise ValueError(f"flatten must be a number from 0 to 1, got {flatten!r}.")
         estimator = clone(self.estimator)
         check_reachable(estimator)
-        n_rows = open_rows(X, "X").n_rows
-        own = None if sample_weight is None else checked_weight("sample", n_rows, sample_weight)
-        warn_if_reordered(sample_weight, "sample_weight", X, "X", stacklevel=3)
+        rows, _ = line_up(X, "X", weight=sample_weight)
+        n_rows, own = rows.n_rows, rows.row_weights().collect()[0] if rows.weighted else None
         groups = {"train_groups": train_groups, "test_groups": test_groups}
         groups = {name: value for name, value in groups.items() if value is not None}
         weighter = self._fitted_weighter(X, X_test, own, groups, n_rows)

@@ -3,12 +3,14 @@
 import os
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from operator import add
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
@@ -16,12 +18,21 @@ from sklearn.utils.validation import check_is_fitted
 from .._ratio.interface import Ratio, Solved, weights_of
 from .._report.result import Report
 from .._result import FitResult
-from .._sampling.samples import coded
+from .._sampling.design import Tables
+from .._sampling.samples import Samples, coded
 from .._saving.model import write_model
 from .._saving.records import Saved
-from .._tables.stream import RowStream, is_dask, open_columns, open_rows
+from .._tables.stream import RowStream, Step, is_dask, open_columns, open_rows
 from .._types import Floats
 from .._warnings import ConvergenceWarning
+
+
+class Fitted(NamedTuple):
+    """What a silent fit gives its caller, besides what the weighter keeps."""
+
+    samples: Callable[[], Samples]  # prepared at most once, since some fits need none
+    weights: RowStream
+    trouble: str | None  # why a solve was not certified
 
 
 class Weighter(BaseEstimator):
@@ -33,19 +44,21 @@ class Weighter(BaseEstimator):
     max_weight: float | None
 
     def predict(self, X: Any) -> Any:
-        """Return the weight of each row. ``max_weight`` binds the training rows, not new ones."""
-        return self._evaluate(X, weights_of, "weight")
+        """Return the weight of each row, within ``min_weight`` and ``max_weight``."""
+        check_is_fitted(self)
+        return self._evaluate(open_columns(X, "X"), self._weights, "weight")
 
     def predict_log(self, X: Any) -> Any:
         """Return the log weight of each row, which is exact where the weight would overflow."""
-        return self._evaluate(X, _log_weights_of, "log_weight")
+        check_is_fitted(self)
+        return self._evaluate(open_columns(X, "X"), self._log_weights, "log_weight")
 
     def score(self, X_test: Any) -> float:
         """Return J, the mean log weight of rows from the test population."""
         check_is_fitted(self)
-        ratio = self._result.model.ratio
         rows = coded(open_rows(X_test, "X_test"), self._result.schema)
-        return float(rows.then(ratio.log_weights, ratio.n_dimensions).reduce(np.dot, add))
+        width = self._result.model.ratio.n_dimensions
+        return float(rows.then(self._log_weights, width).reduce(np.dot, add))
 
     def report(self) -> Report:
         """Return the verdict on the weights, and the figures behind it."""
@@ -70,28 +83,52 @@ class Weighter(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
-    def _evaluate(self, X: Any, function: Callable[[Any, Floats], Floats], name: str) -> Any:
-        check_is_fitted(self)
-        ratio, rows = self._result.model.ratio, coded(open_columns(X, "X"), self._result.schema)
-        return rows.then(partial(function, ratio), ratio.n_dimensions).evaluate(name)
+    def _fit(self, tables: Tables) -> Fitted:
+        """Fit, and warn of nothing."""
+        raise NotImplementedError
 
-    def _conclude(self, rows: RowStream, solved: Solved[Any], result: Any) -> Self:
-        """Warn of any solve that is not certified, and keep the fit of these coded rows."""
-        weights, ratio, solution = solved.weights, solved.model.ratio, solved.model.solution
-        if not solution.certified:
-            warnings.warn(solution.advice, ConvergenceWarning, stacklevel=3)
-        elif solved.fold_trouble:
-            message = "The final solve is certified, but not every fold's, which may sway LCV."
-            warnings.warn(f"{message} {solved.fold_trouble}", ConvergenceWarning, stacklevel=3)
-        if weights.lazy:  # start from the user's collection, since nothing else is kept
-            weights = rows.then(partial(weights_of, ratio), ratio.n_dimensions)
-            weights = weights.then(partial(np.minimum, self.max_weight or np.inf), 1)
-        return self._adopt(result, weights.evaluate("weight"))
+    def _prepare(self, tables: Tables) -> Samples:
+        """Prepare any tables in the columns that the fitted weighter's report compares."""
+        raise NotImplementedError
+
+    def _report_on(self, tables: Tables, samples: Samples, weights: RowStream) -> Report:
+        """Judge the fitted weighter's weights for these tables."""
+        raise NotImplementedError
+
+    @property
+    def _weights(self) -> Step:
+        return partial(_weights, self._result.model.ratio, *self._bounds)
+
+    @property
+    def _log_weights(self) -> Step:
+        return partial(_log_weights, self._result.model.ratio, *self._bounds)
+
+    def _evaluate(self, rows: RowStream, step: Step, name: str) -> Any:
+        rows = coded(rows, self._result.schema)
+        return rows.then(step, self._result.model.ratio.n_dimensions).evaluate(name)
+
+    def _conclude(
+        self, train: RowStream, samples: Callable[[], Samples], solved: Solved[Any], result: Any
+    ) -> Fitted:
+        """Keep a fit of these rows."""
+        self._adopt(result, None)
+        if train.lazy:  # start from the user's collection, since nothing else is kept
+            self.weights_ = self._evaluate(train, self._weights, "weight")
+        else:
+            self.weights_ = replace(solved.weights, source=train.source).evaluate("weight")
+        trouble = solved.fold_trouble and (
+            "The final solve is certified, but not every fold's, which may sway LCV. "
+            + solved.fold_trouble
+        )
+        solution = solved.model.solution
+        return Fitted(samples, solved.weights, trouble if solution.certified else solution.advice)
 
     def _adopt(self, result: FitResult[Any], weights: Any) -> Self:
         """Set the fitted attributes, after a fit or from a file."""
         schema = result.schema
         self._result = result
+        # A later set_params changes the next fit, and not this one.
+        self._bounds = getattr(self, "min_weight", None) or 0.0, self.max_weight or np.inf
         self.weights_ = weights
         self.solution_ = result.model.solution
         self.n_features_in_ = len(schema.columns)
@@ -103,5 +140,31 @@ class Weighter(BaseEstimator):
         return self
 
 
-def _log_weights_of(ratio: Ratio, coded: Floats) -> Floats:
-    return ratio.log_weights(coded)
+def is_fitted(weighter: Any) -> bool:
+    return hasattr(weighter, "solution_")  # a FrozenEstimator forwards attributes
+
+
+def unwrap(weighter: Any) -> Weighter:
+    """Return the weighter itself, whether or not it is frozen."""
+    inner = weighter.estimator if isinstance(weighter, FrozenEstimator) else weighter
+    if not isinstance(inner, Weighter):
+        raise ValueError(
+            f"weighter must be a KLIEP or its like, plain or frozen, got {weighter!r}."
+        )
+    if inner is not weighter and not is_fitted(inner):
+        raise ValueError("The frozen weighter is not fitted. Fit it before freezing it.")
+    return inner
+
+
+def warn_if_uncertified(fitted: Fitted) -> None:
+    """Call it straight from the function that the user calls."""
+    if fitted.trouble:
+        warnings.warn(fitted.trouble, ConvergenceWarning, stacklevel=3)
+
+
+def _weights(ratio: Ratio, floor: float, cap: float, coded: Floats) -> Floats:
+    return np.clip(weights_of(ratio, coded), floor, cap)
+
+
+def _log_weights(ratio: Ratio, floor: float, cap: float, coded: Floats) -> Floats:
+    return np.clip(ratio.log_weights(coded), np.log(floor) if floor else -np.inf, np.log(cap))

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property, partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._types import Floats
 from .frames import Frame, SparseRows, Table
-from .schema import Schema
-from .stream import Part, RowStream
+from .schema import Column, Schema
+from .stream import Header, Part, RowStream, row_labels
 
 _LISTED = 10
 
@@ -29,24 +29,33 @@ class ChosenSchema(Schema):
         used = {column.name: column for part in reversed(parts) for column in part.columns}
         return cls(tuple(used[name] for name in inputs if name in used), named, (*parts,), inputs)
 
+    @cached_property
+    def coded_columns(self) -> tuple[Column, ...]:
+        return tuple(column for part in self.parts for column in part.columns)
+
     @property
     def width(self) -> int:
-        return sum(len(part.columns) for part in self.parts)
+        return len(self.coded_columns)
 
     @cached_property
     def _unmoved(self) -> list[int] | None:
         return list(range(self.width)) if len(self.parts) == 1 else None
 
+    def names_in(self, names: tuple[str, ...] | None, count: int, role: str) -> tuple[str, ...]:
+        """Return the names of another table's columns, which may be known only by position."""
+        if names is not None and self.named:
+            return names
+        names = self.names if self.named and count == len(self.columns) else self.inputs
+        if count != len(names):
+            raise ValueError(
+                f"{role} has {count} features, but LogLinearKLIEP is expecting {len(names)} "
+                "features as input, one for each column of X_train. A 1-D array is one "
+                "column. Reshape your data with reshape(1, -1) if it is one row."
+            )
+        return names
+
     def positions(self, names: tuple[str, ...] | None, count: int, role: str) -> list[int]:
-        if names is None or not self.named:
-            names = self.names if self.named and count == len(self.columns) else self.inputs
-            if count != len(names):
-                raise ValueError(
-                    f"{role} has {count} features, but LogLinearKLIEP is expecting {len(names)} "
-                    "features as input, one for each column of X_train. A 1-D array is one "
-                    "column. Reshape your data with reshape(1, -1) if it is one row."
-                )
-        place = {name: index for index, name in enumerate(names)}
+        place = {name: index for index, name in enumerate(self.names_in(names, count, role))}
         if lacking := [name for name in self.names if name not in place]:
             raise ValueError(
                 f"{role} lacks {quoted(lacking)} of X_train. Give both the same names, or fit "
@@ -62,12 +71,6 @@ class ChosenSchema(Schema):
             own, positions = positions[: len(part.columns)], positions[len(part.columns) :]
             coded.append(part.code(list(range(len(own))), role, select(table, own)))
         return coded[0] if len(coded) == 1 else np.hstack(coded)
-
-
-class _Header(NamedTuple):
-    """Stands for the user's table in a stream that is never handed back."""
-
-    columns: tuple[str, ...]
 
 
 def renamed(schema: Schema, names: tuple[str, ...], named: bool) -> Schema:
@@ -110,22 +113,8 @@ def select(table: Table, positions: list[int]) -> Table:
 def narrowed(rows: RowStream, positions: list[int], names: Sequence[str]) -> RowStream:
     """Return a stream, before any step, of some columns under the given names."""
     parts = [rows._call(partial(_select_part, positions), part) for part in rows.parts]
-    return replace(rows, source=_Header(tuple(names)), parts=parts, n_columns=len(positions))
-
-
-def detached(rows: RowStream, chosen: np.ndarray | None = None) -> RowStream:
-    """Return a stream in memory that later changes to the user's header and weights leave alone.
-
-    The ``chosen`` rows are copied too. Without them, all rows are shared.
-    """
-    table, weight = rows.parts[0]
-    if chosen is not None:
-        table = table.take(chosen, axis=0) if isinstance(table, np.ndarray) else table[chosen]
-    if weight is not None:
-        weight = weight.copy() if chosen is None else weight[chosen]
-    total = len(table) if weight is None else float(weight.sum())
-    header = None if (names := rows.names) is None else _Header(names)
-    return RowStream(rows.role, header, [(table, weight)], [len(table)], rows.n_columns, total)
+    header = Header(tuple(names), row_labels(rows.source))
+    return replace(rows, source=header, parts=parts, n_columns=len(positions))
 
 
 def _select_part(positions: list[int], part: Part) -> Part:

@@ -1,26 +1,20 @@
-"""The same sample on Dask: each call on a part becomes a task."""
+"""The same stream on Dask: each call on a part becomes a task."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.utils import key_split
 
-from .._types import Floats
+from .alignment import require_length
 from .frames import as_table, column_names
-from .stream import (
-    Part,
-    RowStream,
-    check_shape,
-    check_total,
-    check_weight_shape,
-    checked_weight,
-    like_source,
-    run_steps,
-)
+from .keys import index_keys
+from .stream import Part, RowStream, check_shape, is_dask, like_source, row_labels, run_steps
 
 T = TypeVar("T")
 Names = tuple[str, ...] | None
@@ -67,25 +61,132 @@ def open_dask_columns(data: Any, role: str) -> DaskStream:
     return DaskStream(role, data, [], [], 1 if data.ndim == 1 else data.shape[1], 0.0)
 
 
-def open_dask_rows(data: Any, role: str, weight: Any) -> DaskStream:
+def open_dask_rows(data: Any, role: str) -> RowStream:
     """Wrap a collection, counting its rows if Dask does not know how many there are."""
-    n_columns = open_dask_columns(data, role).n_columns
+    return open_together(data, role, {})[0]
+
+
+def open_together(
+    X: Any, role: str, values: dict[str, Any]
+) -> tuple[RowStream, dict[str, RowStream], list[str]]:
+    """Wrap a collection, and ``values`` in the same parts.
+
+    Also name the values that have the labels of ``X`` in another order.
+    """
+    given = {role: X, **values}
+    widths = {name: open_dask_columns(v, name).n_columns for name, v in given.items() if is_dask(v)}
+    held = given
+    if _is_shuffled(role, given):  # each pass would find the rows in another order
+        held = dict(zip(given, dask.persist(*given.values()), strict=True))
+    blocks = {name: _blocks(value) for name, value in held.items()}
+    compare = bool(values) and not isinstance(X, da.Array)
+    counting = {name: _count(held[name], blocks[name], name, compare) for name in given}
+    counts = dask.compute(counting)[0]
+    sizes = [count.length for count in counts[role] if count.length]
+    check_shape((sum(sizes), widths[role]), role)
+    streams: dict[str, Any] = {}
+    for name, value in given.items():
+        lengths = [count.length for count in counts[name]]
+        if name != role:
+            require_length(name, sum(lengths), streams[role])
+        if is_dask(value):
+            width, wrap = widths[name], dask.delayed(partial(_as_part, name, column_names(value)))
+            parts = list(map(wrap, _split(blocks[name], lengths, sizes)))
+        else:
+            table, ends = as_table(value, name), np.cumsum(sizes).tolist()
+            pieces = [table[end - size : end] for size, end in zip(sizes, ends, strict=True)]
+            width, parts = table.shape[1], [dask.delayed((p, None), traverse=False) for p in pieces]
+        streams[name] = DaskStream(name, value, parts, sizes, width, float(sum(sizes)))
+    own = _label_sums(counts[role])
+    sums = {name: _label_sums(counts[name]) for name in values}
+    reordered = [name for name, s in sums.items() if own and s and s[0] == own[0] and s != own]
+    return streams.pop(role), streams, reordered
+
+
+def compute_together(X: Any, role: str, values: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Bring the collections among them into memory, in one computation."""
+    given = {role: X, **values}
+    _is_shuffled(role, given)
+    lazy = [name for name, value in given.items() if is_dask(value)]
+    given |= zip(lazy, dask.compute(*(given[name] for name in lazy)), strict=True)
+    return given.pop(role), given
+
+
+def _is_shuffled(role: str, given: dict[str, Any]) -> bool:
+    """Tell whether the order of the rows can change, and refuse what could then not follow it."""
+    shuffled = [name for name, value in given.items() if is_dask(value) and _has_shuffle(value)]
+    loose = [name for name, v in given.items() if not is_dask(v) or isinstance(v, da.Array)]
+    if shuffled and loose and len(given) > 1:
+        other = next(name for name in (*loose, *given) if name != shuffled[0])
+        raise ValueError(
+            f"{shuffled[0]} comes from a Dask merge, sort or shuffle, which gives its rows in "
+            f"another order each time, so it cannot be lined up with {other}. Pass both as columns "
+            "of one Dask data frame, or persist() that frame before taking anything from it."
+        )
+    return bool(shuffled)
+
+
+def _has_shuffle(data: Any) -> bool:
+    tasks = {key_split(key) for key in _blocks(data)[0].dask}
+    return any("shuffle" in task or "p2p" in task for task in tasks if "rechunk" not in task)
+
+
+class _Count(NamedTuple):
+    """A block's rows, and sums of the keys of their labels: plain, and times their positions."""
+
+    length: int
+    labels: tuple[int, int] | None = None
+
+
+def _blocks(data: Any) -> list[Any]:
     if isinstance(data, da.Array):
-        blocks, lengths = list(_whole_rows(data).to_delayed().ravel()), data.chunks[0]
-    else:
-        blocks, lengths = data.to_delayed(), (np.nan,)
-    if np.isnan(lengths).any():
-        lengths = dask.compute(*map(dask.delayed(_length), blocks))
-    check_shape((sum(lengths), n_columns), role)
-    blocks = [block for block, length in zip(blocks, lengths, strict=True) if length]
-    sizes = [int(length) for length in lengths if length]
-    weights: list[Any] = [None] * len(blocks)
-    total = float(sum(sizes))
-    if weight is not None:
-        weights = _split_weight(weight, sizes, role)
-        total = check_total(sum(dask.compute(*(piece.sum() for piece in weights))), role)
-    wrap = dask.delayed(partial(_as_part, role, column_names(data)))
-    return DaskStream(role, data, list(map(wrap, blocks, weights)), sizes, n_columns, total)
+        return list(_whole_rows(data).to_delayed().ravel())
+    return list(data.to_delayed()) if is_dask(data) else [data]
+
+
+def _count(data: Any, blocks: list[Any], name: str, compare: bool) -> list[Any]:
+    if not is_dask(data):
+        return [
+            _count_block(compare, data if row_labels(data) is not None else as_table(data, name))
+        ]
+    if isinstance(data, da.Array) and not np.isnan(data.chunks[0]).any():
+        return list(map(_Count, data.chunks[0]))
+    return list(map(dask.delayed(partial(_count_block, compare)), blocks))
+
+
+def _count_block(compare: bool, block: Any) -> _Count:
+    if not compare or (labels := row_labels(block)) is None:
+        return _Count(_length(block))
+    keys = index_keys(labels)
+    return _Count(len(keys), (int(keys.sum()), int(keys @ np.arange(len(keys), dtype=np.uint64))))
+
+
+def _label_sums(counts: Sequence[_Count]) -> tuple[int, int] | None:
+    plain = placed = start = 0
+    for length, sums in counts:
+        if sums is None:
+            return None
+        plain, placed, start = plain + sums[0], placed + sums[1] + start * sums[0], start + length
+    return plain % 2**64, placed % 2**64
+
+
+def _split(blocks: list[Any], lengths: list[int], sizes: list[int]) -> list[Any]:
+    """Cut blocks anew. Even the columns of one Parquet table can come in different blocks."""
+    starts, ends, pieces = np.cumsum([0, *lengths]), np.cumsum(sizes), []
+    for low, high in zip(ends - sizes, ends, strict=True):
+        first, last = starts.searchsorted(low, "right") - 1, starts.searchsorted(high)
+        if last - first == 1 and lengths[first] == high - low:
+            pieces.append(blocks[first])
+        else:
+            rows = slice(int(low - starts[first]), int(high - starts[first]))
+            pieces.append(dask.delayed(partial(_cut, rows))(*blocks[first:last]))
+    return pieces
+
+
+def _cut(rows: slice, *blocks: Any) -> Any:
+    if row_labels(blocks[0]) is None:
+        return np.concatenate(blocks)[rows]
+    return sys.modules["pandas"].concat(blocks).iloc[rows]
 
 
 def _whole_rows(array: da.Array) -> da.Array:
@@ -96,22 +197,7 @@ def _length(block: Any) -> int:
     return int(block.shape[0])  # a sparse block has no len
 
 
-def _split_weight(weight: Any, sizes: list[int], role: str) -> list[Any]:
-    if not dask.is_dask_collection(weight):
-        pieces = np.split(checked_weight(role, sum(sizes), weight), np.cumsum(sizes)[:-1])
-        return list(map(dask.delayed, pieces))
-    if weight.ndim != 1:
-        check_weight_shape(weight.shape, sum(sizes), role)
-    # Dask may join the partitions of one column of a Parquet table, so only these blocks count.
-    blocks = list(weight.to_delayed())
-    lengths = dask.compute(*map(dask.delayed(_length), blocks))
-    check_weight_shape((sum(lengths),), sum(sizes), role)
-    checked = map(dask.delayed(partial(checked_weight, role)), lengths, blocks)
-    arrays = [da.from_delayed(b, (n,), float) for b, n in zip(checked, lengths, strict=True) if n]
-    return list(da.concatenate(arrays).rechunk((tuple(sizes),)).to_delayed())
-
-
-def _as_part(role: str, names: Names, block: Any, weight: Floats | None) -> Part:
+def _as_part(role: str, names: Names, block: Any) -> Part:
     """Wrap a block with its columns in the collection's order, which Dask does not enforce."""
     found = column_names(block)
     if names and found and found != names:
@@ -121,10 +207,10 @@ def _as_part(role: str, names: Names, block: Any, weight: Floats | None) -> Part
                 "Select the same columns from every file."
             )
         block = block.iloc[:, list(map(found.index, names))]
-    return as_table(block, role), weight
+    return as_table(block, role), None
 
 
 def _column_of_block(chunker: Any, role: str, names: Names, name: str, block: Any) -> Any:
     if not _length(block):
         return like_source(block, name, np.empty(0))
-    return like_source(block, name, run_steps(chunker, _as_part(role, names, block, None))[0])
+    return like_source(block, name, run_steps(chunker, _as_part(role, names, block))[0])

@@ -88,7 +88,8 @@ def _beyond(finite: Floats) -> tuple[float, float]:
 def _learn_text(
     name: str, samples: Sequence[Sequence[Cells]], kinds: list[set[str]], n_rows: Sequence[int]
 ) -> Column:
-    train, test = counts = list(map(_count_levels, samples))
+    counts = list(map(_count_levels, samples))
+    train, test = [*counts, Counter()][:2]
     if train and test and train.keys().isdisjoint(test) and not all("text" in k for k in kinds):
         here, there = ("text" if "text" in found else min(found) for found in reversed(kinds))
         raise _other_kind(name, here, "X_test", there)
@@ -137,6 +138,11 @@ class Schema:
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
+
+    @property
+    def coded_columns(self) -> tuple[Column, ...]:
+        """The column behind each number of a coded row."""
+        return self.columns
 
     @property
     def width(self) -> int:

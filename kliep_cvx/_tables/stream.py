@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -14,11 +14,18 @@ from .frames import Table, as_table, column_names
 
 T = TypeVar("T")
 Part = tuple[Table, Floats | None]  # rows and their weights
-Step = Callable[[Any], Floats]
-Chunker = Callable[[Part], Iterator[tuple[Floats, Floats]]]
+Step = Callable[[Any], Any]
+Chunker = Callable[[Part], Iterator[tuple[Any, Floats]]]
 
 _CHUNK_ROWS = 16_384  # enough that the fixed cost of each call on a chunk vanishes
 _CHUNK_CELLS = 2_000_000  # 16 MB for each copy of a chunk
+
+
+class Header(NamedTuple):
+    """Stands for the user's table in a stream that no longer holds all of it."""
+
+    columns: tuple[str, ...] | None
+    labels: Any = None  # the pandas index
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,8 @@ class RowStream:
     total_weight: float
     steps: tuple[Step, ...] = ()
     widest: int = 1
+    weighted: bool = False  # whether the parts hold weights
+    groups: "RowStream | None" = None  # a key for each row's cluster, in the same parts
 
     lazy = False
 
@@ -48,7 +57,7 @@ class RowStream:
         """Add a step that needs ``width`` numbers for each row."""
         return replace(self, steps=(*self.steps, step), widest=max(self.widest, width))
 
-    def reduce(self, summarize: Callable[[Floats, Floats], T], merge: Callable[[T, T], T]) -> T:
+    def reduce(self, summarize: Callable[[Any, Floats], T], merge: Callable[[T, T], T]) -> T:
         """Make one pass; ``summarize`` gets each chunk and its rows' shares of the total weight."""
         task = partial(_reduce_part, self._chunker, self.total_weight, summarize, merge)
         return self._merge([self._call(task, part) for part in self.parts], merge)
@@ -60,9 +69,7 @@ class RowStream:
         merge: Callable[[T, T], T],
     ) -> T:
         """Make one pass; ``summarize`` also gets the same rows after the steps of ``other``."""
-        chunkers = self._chunker, other._chunker
-        task = partial(_reduce_part_beside, *chunkers, self.total_weight, summarize, merge)
-        return self._merge(list(map(partial(self._call, task), self.parts, other.parts)), merge)
+        return side_by_side(self, other).reduce(partial(_of_pair, summarize), merge)
 
     def take(self, rows: Indices) -> list[Part]:
         """Return the rows at sorted positions, before any step, in pieces.
@@ -77,9 +84,15 @@ class RowStream:
         ]
         return self._merge(pieces, list.__add__)
 
-    def through_steps(self, pieces: list[Part]) -> tuple[Floats, Floats]:
+    def through_steps(self, pieces: list[Part]) -> tuple[Any, Floats]:
         """Return the rows and the weights of what :meth:`take` gave, after the steps."""
         rows, weights = zip(*(chunk for p in pieces for chunk in self._chunker(p)), strict=True)
+        return np.concatenate(rows), np.concatenate(weights)
+
+    def collect(self) -> tuple[Any, Floats]:
+        """Bring all rows into memory, after the steps, with their weights."""
+        pieces = [self._call(partial(_listed, self._chunker), part) for part in self.parts]
+        rows, weights = zip(*self._merge(pieces, list.__add__), strict=True)
         return np.concatenate(rows), np.concatenate(weights)
 
     def cached(self) -> Self:
@@ -90,6 +103,46 @@ class RowStream:
     def evaluate(self, name: str) -> Any:
         """Return the steps' one number for each row, in a container that suits the source."""
         return like_source(self.source, name, run_steps(self._chunker, self.parts[0])[0])
+
+    def beside(self, values: Any) -> Self:
+        """Return an array with an entry for each row, as a stream in the same parts."""
+        return self._holding(_with_table, np.split(values, np.cumsum(self.lengths)[:-1]))
+
+    def row_numbers(self) -> Self:
+        """Return each row's position, as a stream in the same parts."""
+        return self._holding(_numbered_from, np.cumsum([0, *self.lengths[:-1]]).tolist())
+
+    def row_weights(self) -> Self:
+        """Return each row's own weight, as a stream in the same parts."""
+        return self._holding(_own_weights, self.lengths)
+
+    def weighted_by(self, weights: "RowStream", total: float) -> Self:
+        """Give the rows the weights that a stream without steps holds, in the same parts."""
+        parts = list(map(partial(self._call, _with_weight), self.parts, weights.parts))
+        return replace(self, parts=parts, total_weight=total, weighted=True)
+
+    def only(self, rows: Indices | None = None) -> "RowStream":
+        """Copy some rows of a stream in memory, or all, out of reach of the user's changes."""
+        table, weight = self.parts[0]
+        labels = row_labels(self.source)
+        if rows is None:
+            rows = np.arange(len(table))
+        elif labels is not None:
+            labels = labels[rows]
+        table = table.take(rows, axis=0) if isinstance(table, np.ndarray) else table[rows]
+        weight = None if weight is None else weight[rows]
+        return replace(
+            self,
+            source=Header(self.names, labels),
+            parts=[(table, weight)],
+            lengths=[len(rows)],
+            total_weight=len(rows) if weight is None else float(weight.sum()),
+            groups=self.groups and self.groups.only(rows),
+        )
+
+    def _holding(self, make: Callable[[Part, Any], Part], arguments: list[Any]) -> Self:
+        parts = list(map(partial(self._call, make), self.parts, arguments))
+        return replace(self, parts=parts, steps=(), widest=1)
 
     @property
     def _chunker(self) -> Chunker:
@@ -105,112 +158,37 @@ class RowStream:
         return parts
 
 
-def like_source(source: Any, name: str, values: Any) -> Any:
-    """Give pandas users a Series with their index, and everyone else the array."""
-    if isinstance(source, np.ndarray):  # spares a small fit two slow checks
-        return values
-    if nw.dependencies.is_pandas_dataframe(source) or nw.dependencies.is_pandas_series(source):
-        return sys.modules["pandas"].Series(values, index=source.index, name=name)
-    return values
+class _SideBySide:
+    """Tables of the same rows, which are sliced together."""
+
+    def __init__(self, tables: list[Any]) -> None:
+        self.tables = tables
+
+    def __len__(self) -> int:
+        return len(self.tables[0])
+
+    def __getitem__(self, rows: slice | Indices) -> "_SideBySide":
+        return _SideBySide([table[rows] for table in self.tables])
 
 
-def check_shape(shape: tuple[int, ...], role: str) -> None:
-    if 0 in shape:
-        raise ValueError(
-            f"{role} is empty: it has {shape[0]} rows and {shape[1]} feature(s) (shape={shape}) "
-            "while a minimum of 1 is required."
-        )
+def side_by_side(*streams: RowStream) -> RowStream:
+    """Join streams in the same parts. A chunk is a tuple of theirs, with the first's weights."""
+    first = streams[0]
+    parts = [first._call(_joined, *row) for row in zip(*(s.parts for s in streams), strict=True)]
+    step = partial(_through_each, [stream.steps for stream in streams])
+    return replace(first, parts=parts, steps=(step,), widest=max(s.widest for s in streams))
 
 
-def _chunks(steps: tuple[Step, ...], size: int, part: Part) -> Iterator[tuple[Any, Floats]]:
-    table, weight = part
-    for start in range(0, len(table), size):
-        rows = table if len(table) <= size else table[start : start + size]
-        for step in steps:
-            rows = step(rows)
-        yield rows, np.ones(len(rows)) if weight is None else weight[start : start + size]
-
-
-def _reduce_part(
-    chunker: Chunker,
-    total: float,
-    summarize: Callable[[Floats, Floats], T],
-    merge: Callable[[T, T], T],
-    part: Part,
-) -> T:
-    return reduce(merge, (summarize(rows, weight / total) for rows, weight in chunker(part)))
-
-
-def _reduce_part_beside(
-    chunker: Chunker,
-    other_chunker: Chunker,
-    total: float,
-    summarize: Callable[[Floats, Floats, Floats], T],
-    merge: Callable[[T, T], T],
-    part: Part,
-    other_part: Part,
-) -> T:
-    def summaries(other: Floats) -> Iterator[T]:
-        for rows, weight in chunker(part):
-            yield summarize(rows, weight / total, other[: len(rows)])
-            other = other[len(rows) :]
-
-    return reduce(merge, summaries(run_steps(other_chunker, other_part)[0]))
-
-
-def run_steps(chunker: Chunker, part: Part) -> tuple[Floats, Floats | None]:
-    return np.concatenate([rows for rows, _ in chunker(part)]), part[1]
-
-
-def _take(part: Part, rows: Indices) -> list[Part]:
-    table, weight = part
-    if len(rows) == len(table):
-        return [part]
-    return [(table[rows], None if weight is None else weight[rows])]
-
-
-def checked_weight(role: str, length: int, weight: Any) -> Floats:
-    try:
-        values = np.asarray(weight, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{weight_name(role)} must hold numbers.") from error
-    check_weight_shape(values.shape, length, role)
-    if not (np.isfinite(values).all() and values.min() >= 0):
-        raise ValueError(f"{weight_name(role)} must be finite and at least 0 on every row.")
-    return values
-
-
-def check_weight_shape(shape: tuple[int, ...], length: int, role: str) -> None:
-    if shape != (length,):
-        raise ValueError(
-            f"{weight_name(role)} must have one number for each of the {length} rows of {role}, "
-            f"got shape {shape}."
-        )
-
-
-def check_total(total: float, role: str) -> float:
-    if not 0 < total < np.inf:
-        raise ValueError(f"{weight_name(role)} must have a positive, finite sum, got {total}.")
-    return float(total)
-
-
-def weight_name(role: str) -> str:
-    return f"{role.removeprefix('X_')}_weight"
-
-
-def open_rows(data: Any, role: str, weight: Any = None) -> RowStream:
-    """Wrap an array, a data frame or a Dask collection, with optional row weights."""
+def open_rows(data: Any, role: str) -> RowStream:
+    """Wrap an array, a data frame or a Dask collection."""
     column_names(data)  # refuses repeated names more clearly than narwhals does
     if is_dask(data):
         from .dask_stream import open_dask_rows
 
-        return open_dask_rows(data, role, weight)
+        return open_dask_rows(data, role)
     table = as_table(data, role)
     check_shape(table.shape, role)
-    if weight is not None:
-        weight = checked_weight(role, len(table), weight)
-    total = len(table) if weight is None else check_total(weight.sum(), role)
-    return RowStream(role, data, [(table, weight)], [len(table)], table.shape[1], total)
+    return RowStream(role, data, [(table, None)], [len(table)], table.shape[1], len(table))
 
 
 def open_columns(data: Any, role: str) -> RowStream:
@@ -224,3 +202,96 @@ def open_columns(data: Any, role: str) -> RowStream:
 
 def is_dask(data: Any) -> bool:
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(data)
+
+
+def row_labels(data: Any) -> Any:
+    """Return the index of a pandas object, and None for any other."""
+    if isinstance(data, np.ndarray):  # spares a small fit two slow checks
+        return None
+    if nw.dependencies.is_pandas_dataframe(data) or nw.dependencies.is_pandas_series(data):
+        return data.index
+    return data.labels if isinstance(data, Header) else None
+
+
+def like_source(source: Any, name: str, values: Any) -> Any:
+    """Give pandas users a Series with their index, and everyone else the array."""
+    labels = row_labels(source)
+    return values if labels is None else sys.modules["pandas"].Series(values, labels, name=name)
+
+
+def check_shape(shape: tuple[int, ...], role: str) -> None:
+    if 0 in shape:
+        raise ValueError(
+            f"{role} is empty: it has {shape[0]} rows and {shape[1]} feature(s) (shape={shape}) "
+            "while a minimum of 1 is required."
+        )
+
+
+def run_steps(chunker: Chunker, part: Part) -> tuple[Floats, Floats | None]:
+    return np.concatenate([rows for rows, _ in chunker(part)]), part[1]
+
+
+def _chunks(steps: tuple[Step, ...], size: int, part: Part) -> Iterator[tuple[Any, Floats]]:
+    table, weight = part
+    for start in range(0, len(table), size):
+        rows = table if len(table) <= size else table[start : start + size]
+        own = np.ones(len(rows)) if weight is None else weight[start : start + size]
+        yield _through(steps, rows), own
+
+
+def _through(steps: tuple[Step, ...], rows: Any) -> Any:
+    for step in steps:
+        rows = step(rows)
+    return rows
+
+
+def _reduce_part(
+    chunker: Chunker,
+    total: float,
+    summarize: Callable[[Any, Floats], T],
+    merge: Callable[[T, T], T],
+    part: Part,
+) -> T:
+    return reduce(merge, (summarize(rows, weight / total) for rows, weight in chunker(part)))
+
+
+def _take(part: Part, rows: Indices) -> list[Part]:
+    table, weight = part
+    if len(rows) == len(table):
+        return [part]
+    return [(table[rows], None if weight is None else weight[rows])]
+
+
+# Dask sends the functions below to its workers, so they are not closures.
+
+
+def _listed(chunker: Chunker, part: Part) -> list[tuple[Any, Floats]]:
+    return list(chunker(part))
+
+
+def _joined(*parts: Part) -> tuple[_SideBySide, Floats | None]:
+    return _SideBySide([table for table, _ in parts]), parts[0][1]
+
+
+def _through_each(steps: list[tuple[Step, ...]], rows: _SideBySide) -> tuple[Any, ...]:
+    return tuple(map(_through, steps, rows.tables))
+
+
+def _of_pair(summarize: Callable[[Floats, Floats, Floats], T], pair: Any, share: Floats) -> T:
+    return summarize(pair[0], share, pair[1])
+
+
+def _with_table(part: Part, table: Table) -> Part:
+    return table, part[1]
+
+
+def _with_weight(part: Part, weights: Any) -> Part:
+    return part[0], weights[0]
+
+
+def _numbered_from(part: Part, start: int) -> Part:
+    return np.arange(start, start + len(part[0])), part[1]
+
+
+def _own_weights(part: Part, length: int) -> Part:
+    return np.ones(length) if part[1] is None else part[1], None

@@ -235,5 +235,5 @@ def test_one_test_row_gives_no_interval(weighter):
 
 def test_outcomes_in_another_order_are_warned_of(weighter):
     frame, y = pd.DataFrame(X_train), pd.Series(y_train)[::-1]
-    with pytest.warns(UserWarning, match="y_train has the index of X_train in another order"):
+    with pytest.raises(ValueError, match="y_train has the index of X_train in another order"):
         estimate_mean(frame, X_test, y, weighter=weighter)

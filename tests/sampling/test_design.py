@@ -8,8 +8,8 @@ from sklearn.model_selection import GroupKFold, PredefinedSplit, StratifiedKFold
 
 from kliep_cvx import KLIEP
 from kliep_cvx._sampling import samples as prepare
+from kliep_cvx._sampling.design import Design, open_tables
 from kliep_cvx._sampling.folds import folds
-from kliep_cvx._sampling.samples import open_samples
 from kliep_cvx._sampling.seeds import Seeds
 from kliep_cvx._shift.two_sample_test import p_value
 from samples import overlap_aside, shifted
@@ -19,8 +19,7 @@ APART = {"train_groups": CLINIC, "test_groups": CLINIC + 40}
 
 
 def prepared(X_train, X_test, **design):
-    train, test, groups = open_samples(X_train, X_test, **design)
-    return prepare.prepare(train, test, Seeds(0), groups=groups)
+    return prepare.prepare(*open_tables(X_train, X_test, Design(**design)).sides, Seeds(0))
 
 
 def clinics(rng, noise=0.1, rows=25):
@@ -158,16 +157,6 @@ def test_predefined_folds_follow_their_rows_into_the_draw(monkeypatch):
 def test_refusals(cv, design, message):
     with pytest.raises(ValueError, match=message):
         KLIEP([1, 2], cv=cv).fit(*shifted(), **design)
-
-
-@pytest.mark.parametrize("name", ["train_weight", "train_groups"])
-def test_a_series_in_another_order_goes_by_position_with_a_warning(name):
-    train, test = (pd.DataFrame(rows).rename_axis("customer") for rows in shifted())
-    values = pd.Series(1.5 + np.arange(300) % 50, train.index)[::-1]
-    with pytest.warns(UserWarning, match=rf"{name} has the index \('customer'\)") as caught:
-        weights = KLIEP(2.0).fit(train, test, **{name: values}).weights_
-    assert caught[0].filename == __file__
-    assert weights.equals(KLIEP(2.0).fit(train, test, **{name: values.to_numpy()}).weights_)
 
 
 def test_a_table_of_counts_stands_for_its_rows_and_says_so():

@@ -53,8 +53,10 @@ def assert_holds(found, expected, where):
 def assert_is_whole(model, expected):
     assert type(model).__name__ == expected["estimator"]
     rows = rows_of(expected)
-    assert_holds(np.asarray(model.predict_log(rows)), expected["predict_log"], "predict_log")
-    assert_holds(np.asarray(model.predict(rows)), expected["predict"], "predict")
+    cap = model.max_weight or np.inf  # it now binds new rows too
+    for method, most in {"predict_log": np.log(cap), "predict": cap}.items():
+        bounded = np.minimum(expected[method], most).tolist()
+        assert_holds(np.asarray(getattr(model, method)(rows)), bounded, method)
     assert_holds(model, expected["attributes"], "model")
     assert_holds(model.get_params(deep=False), expected["params"], "params")
     assert_holds(model.report().to_dict(), expected["report"], "report")

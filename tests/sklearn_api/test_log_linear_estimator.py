@@ -14,7 +14,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
 
 from kliep_cvx import KLIEP, ImportanceWeighted, LogLinearKLIEP, make_weighted_scorer
-from kliep_cvx._sklearn import pending
+from kliep_cvx._sklearn import log_linear
 from surveys import MARGINS, TEST, TRAIN
 
 NUMBERS = ["age", "income"]
@@ -61,16 +61,14 @@ def test_later_changes_to_small_tables_do_not_reach_the_report(fitted):
     assert repr(model.report()) == repr(fitted.report())
 
 
-def test_a_large_table_that_changed_is_not_compared(monkeypatch):
-    monkeypatch.setattr(pending, "_MAX_COPIED_CELLS", 0)
-    monkeypatch.setattr(pending, "_WITNESS_ROWS", 100)
-    train, test = TRAIN[NUMBERS].to_numpy(copy=True), TEST[NUMBERS].to_numpy()
+@pytest.mark.parametrize("limit", [0, 10**6])
+def test_the_report_is_of_the_rows_that_were_fitted(monkeypatch, limit):
+    monkeypatch.setattr(log_linear, "_MAX_COPIED_CELLS", limit)
+    train, test = TRAIN[NUMBERS].to_numpy(copy=True), TEST[NUMBERS].to_numpy(copy=True)
     first, second = (LogLinearKLIEP().fit(train, test) for _ in range(2))
-    whole = first.report()
-    train -= train.mean(axis=0)
-    assert (whole.n_test, second.report().n_test) == (300, 0)
-    assert "changed in place" in second.report().cautions[0]
-    assert second.report().effective_sample_size == whole.effective_sample_size
+    before = repr(first.report())
+    train[7], test[:] = 1e6, -test
+    assert repr(second.report()) == before
 
 
 def test_a_pickle_holds_the_report_and_not_the_rows():

@@ -169,7 +169,7 @@ def test_a_fitted_weighter_stays_fitted(form, kliep, routing, tmp_path):
 def test_the_cap_bounds_rows_that_the_weighter_never_saw():
     gap = np.abs(X[:, 0] - 0.9) > 0.3
     capped = quick(max_weight=4).fit(X[gap], X_TEST)
-    assert capped.predict(X).max() > 4.1
+    assert capped.predict(X).max() == 4
     assert ImportanceWeighted(Ridge(), capped).fit(X, Y).sample_weight_.max() == 4
 
 
@@ -247,7 +247,7 @@ def test_groups_go_to_an_unfitted_weighter(routing):
 
 
 def test_own_weights_in_another_order_than_the_frame_are_reported(kliep):
-    with pytest.warns(UserWarning, match="sample_weight has the index of X in another order"):
+    with pytest.raises(ValueError, match="sample_weight has the index of X in another order"):
         ImportanceWeighted(Ridge(), kliep).fit(
             pd.DataFrame(X), Y, sample_weight=pd.Series(COUNTS)[::-1]
         )
@@ -302,7 +302,7 @@ def test_other_mistakes_are_named(kliep):
         (kliep, {"train_groups": COUNTS}, "train_groups would be ignored"),
         (Ridge(), {"X_test": X_TEST}, "must be a KLIEP"),
         (FrozenEstimator(KLIEP()), {"X_test": X_TEST}, "before freezing"),
-        (kliep, {"sample_weight": COUNTS[1:]}, "sample_weight must have one number"),
+        (kliep, {"sample_weight": COUNTS[1:]}, "sample_weight must have a value"),
         (kliep, {"sample_weight": -COUNTS}, "sample_weight must be finite"),
     ]:
         with pytest.raises(ValueError, match=message):

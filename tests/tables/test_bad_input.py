@@ -21,7 +21,7 @@ TRAIN, TEST = shifted(40, 30, 2)
         (TRAIN, np.vstack([TEST, [0, np.inf]]), "'x1' of X_test holds an infinity"),
         (TRAIN, TEST[:, :1], "X_test has 1 features.*expecting 2"),
         (TRAIN[None], TEST, "X_train must be a data frame or a plain 1-D or 2-D array"),
-        (TRAIN, None, "X_test must be a data frame"),
+        (TRAIN, None, "KLIEP needs X_test"),
         ([[1, 2], [3]], TEST, "same length"),
         (TRAIN * 1j, TEST, "complex"),
         (sparse.csr_array(TRAIN * 1j), TEST, "complex"),

@@ -131,7 +131,7 @@ def test_row_weights_from_a_column_of_parquet_files(tmp_path):
     lazy = dd.read_parquet(tmp_path)
     model = KLIEP(1.0).fit(lazy[list("abc")], TEST, train_weight=lazy.w)
     assert_same_fit(model, KLIEP(1.0).fit(train[list("abc")], TEST, train_weight=train.w))
-    with pytest.raises(ValueError, match="one number for each of the 3000 rows"):
+    with pytest.raises(ValueError, match="a value for each of the 3,000 rows"):
         KLIEP(1.0).fit(lazy[list("abc")], TEST, train_weight=lazy.w[lazy.a > 0])
 
 

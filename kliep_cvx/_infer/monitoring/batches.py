@@ -5,7 +5,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from ..._sampling.samples import warn_if_reordered
+from ..._tables.alignment import line_up
 from ..._tables.cells import Cells
 from ..._tables.chosen import quoted, suggestion
 from ..._tables.frames import column_names
@@ -23,7 +23,7 @@ _FEW_BATCHES = 50  # so few are never taken for an id
 def split_off(X_train: Any, X_test: Any, by: Any) -> tuple[Any, Any, Any]:
     """Take a named column out of both tables, since it would differ in every batch."""
     if not np.isscalar(by):
-        warn_if_reordered(by, "by", X_test, "X_test")
+        line_up(X_test, "X_test", {"by": by})
         return X_train, X_test, by
     name, names = str(by), column_names(X_test) or ()
     if name not in names:

@@ -1,28 +1,24 @@
 """The public function for many batches."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
 from scipy.sparse import csr_array, issparse
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
 
 from ..._progress import Progress
-from ..._sampling.clusters import read_groups
-from ..._sampling.samples import open_samples
-from ..._sklearn.borrowed import unwrap
+from ..._sampling.design import Design, Tables, open_tables
 from ..._sklearn.kliep import KLIEP
-from ..._sklearn.weighter import Weighter
+from ..._sklearn.weighing import weigh
+from ..._sklearn.weighter import Weighter, unwrap
 from ..._tables.frames import as_container
 from ..._tables.stream import is_dask
 from ..._types import Indices
-from ..._warnings import ConvergenceWarning, OverlapWarning
 from ..answer import answer
 from ..functions import checked
 from ..question import Question, ask_mean, ask_score
-from ..study import Design, open_study
+from ..study import open_study
 from .batches import cut, split_off
 from .summary import FAILED, TOO_FEW, Batch, summarize
 from .table import Monitoring
@@ -82,7 +78,8 @@ def monitor(
     level, weighter = checked(level), clone(KLIEP() if weighter is None else unwrap(weighter))
     X_train, X_test, by = split_off(_in_memory(X_train), _in_memory(X_test), _in_memory(by))
     design = Design(*map(_in_memory, (train_weight, test_weight, train_groups, test_groups)))
-    train, test, groups = open_samples(X_train, X_test, *design)
+    tables = open_tables(X_train, X_test, design)
+    train, test = tables.sides
     if (predicted is None) != (metric is None) or (baseline is not None and predicted is None):
         raise ValueError("A score needs both predicted and metric, and a baseline needs a score.")
     if y_train is None and (predicted is not None or y_test is not None):
@@ -93,7 +90,7 @@ def monitor(
     elif y_train is not None:
         question = ask_mean(train, test, y_train, y_test)
     batches, weight = dict(cut(X_test, by, period)), test.parts[0][1]
-    group = None if groups[1] is None else read_groups(groups[1], np.arange(test.n_rows), {})
+    group = None if test.groups is None else test.groups.collect()[0]
 
     def job(rows: Indices) -> Any:
         used = rows if weight is None else rows[weight[rows] > 0]
@@ -101,12 +98,8 @@ def monitor(
             return delayed(Batch)(verdict=TOO_FEW, note=f"A batch needs {_LEAST_ROWS} rows.")
         if group is not None and len(np.unique(group[used])) < _LEAST_GROUPS:
             return delayed(Batch)(verdict=TOO_FEW, note=f"A batch needs {_LEAST_GROUPS} groups.")
-        own = design._replace(
-            test_weight=_rows_of(design.test_weight, rows),
-            test_groups=_rows_of(design.test_groups, rows),
-        )
         asked = None if question is None else question.of_test_rows(rows)
-        return delayed(_compare)(X_train, _rows_of(X_test, rows), own, weighter, asked, level)
+        return delayed(_compare)(tables.only(None, rows), weighter, asked, level)
 
     results = []
     with Progress(verbose, len(batches), "batches") as progress:
@@ -119,25 +112,13 @@ def monitor(
     return summarize({name: len(rows) for name, rows in batches.items()}, results, question)
 
 
-def _compare(
-    X_train: Any,
-    X_batch: Any,
-    design: Design,
-    weighter: Weighter,
-    question: Question | None,
-    level: float,
-) -> Batch:
+def _compare(tables: Tables, weighter: Weighter, question: Question | None, level: float) -> Batch:
     """Compare one batch. What stops it, such as impossible targets, should not stop the rest."""
     try:
-        with warnings.catch_warnings():
-            for category in (OverlapWarning, ConvergenceWarning):  # the table says both
-                warnings.simplefilter("ignore", category)
-            design = Design(*(v.to_numpy() if hasattr(v, "iloc") else v for v in design))
-            if question is None:
-                return Batch(clone(weighter).fit(X_train, X_batch, **design._asdict()).report())
-            study = open_study(*open_samples(X_train, X_batch, *design), design, weighter)
-            estimate = answer(study, question, level)
-            return Batch(estimate.report, estimate)
+        if question is None:
+            return Batch(weigh(weighter, tables).report)
+        estimate = answer(open_study(tables, weighter), question, level)
+        return Batch(estimate.report, estimate)
     except ValueError as error:
         return Batch(verdict=FAILED, note=str(error))
 
@@ -146,7 +127,3 @@ def _in_memory(data: Any) -> Any:
     if issparse(data):
         return csr_array(data)
     return data.compute() if is_dask(data) else as_container(data)
-
-
-def _rows_of(data: Any, rows: Indices) -> Any:
-    return None if data is None else _safe_indexing(data, rows)

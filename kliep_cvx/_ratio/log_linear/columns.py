@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ..._sampling.margins import MISSING, check_levels
 from ..._tables.chosen import ChosenSchema, find_column
 from ..._tables.frames import Frame, Table, columns_of
 from ..._tables.schema import Column, Schema
 from ..._tables.stream import RowStream
 from ..._types import Floats
-from .margins import MISSING, check_levels
 
 _FEW_LEVELS = 20  # in so small a table, an id cannot be told from a category
 _ID_SHARE = 0.8  # of both samples' rows; real ids have placeholders and repeats

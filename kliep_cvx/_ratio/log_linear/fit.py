@@ -1,6 +1,7 @@
 """From the program to a ratio and the training weights."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import add
@@ -9,13 +10,14 @@ import numpy as np
 
 from kliep_solvers import InfeasibleError, LogLinearProblem
 
-from ..._sampling.clusters import Groups
+from ..._sampling.design import Tables
+from ..._sampling.samples import Samples
 from ..._tables.stream import RowStream
 from ..._types import Floats, Indices
 from ..interface import Solved, finite_exp, training_weights
 from .lcv import Validation, cross_validate
 from .program import Balancing, Settings
-from .ratio import BalancedFeatures, LogLinearModel, LogLinearRatio
+from .ratio import LogLinearModel, LogLinearRatio
 
 _MAX_CELLS = 2**19  # 4 MB for each chunk's counts
 _FEW_ROWS = 2000  # they are solved sooner than pooled
@@ -69,11 +71,11 @@ def _totals(sizes: tuple[int, ...], coded: Floats, share: Floats) -> Floats:
 
 
 def validate(
-    program: Balancing, train: RowStream, test: RowStream | None, groups: Groups, settings: Settings
+    program: Balancing, tables: Tables, samples: Callable[[], Samples], settings: Settings
 ) -> Validation:
-    """Rank the candidates for the slack. A lone one needs no folds."""
+    """Rank the candidates for the slack. A lone one needs no folds, and so no samples."""
     if len(settings.slacks) > 1:
-        return cross_validate(program, train, test, groups, settings)
+        return cross_validate(program, tables, samples(), settings)
     slack = settings.slacks[0]
     return Validation(
         np.array([np.nan if isinstance(slack, dict) else slack]), np.full((1, 1), np.nan)
@@ -112,8 +114,7 @@ def _weigh(
     if not isinstance(problem.differences, np.ndarray):
         stream = training_weights(rows.then(ratio.log_weights, ratio.n_dimensions), ratio.cap)
         stream = stream.cached() if stream.lazy else stream
-        wide = replace(rows, widest=len(ratio.features))
-        return stream, wide.reduce_beside(stream, partial(_means, ratio.features), add)
+        return stream, rows.reduce_beside(stream, ratio.features.weighted_means, add)
     scores = problem.matrix @ ratio.coefficients
     weights = finite_exp(
         ratio.scaled(scores if problem.log_base is None else scores + problem.log_base)
@@ -121,7 +122,3 @@ def _weigh(
     weights = weights if ratio.cap is None else np.minimum(weights, ratio.cap)
     stream = replace(rows, parts=[(weights, rows.parts[0][1])], steps=(), widest=1)
     return stream, (problem.share * weights) @ problem.matrix
-
-
-def _means(features: BalancedFeatures, coded: Floats, share: Floats, weights: Floats) -> Floats:
-    return (share * weights) @ features.differences(coded)

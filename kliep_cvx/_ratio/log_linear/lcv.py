@@ -1,6 +1,7 @@
 """Choose the slack by likelihood cross validation, on a draw of the rows."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,10 @@ from scipy.special import logsumexp
 
 from kliep_solvers import InfeasibleError, LogLinearProblem, SolverError
 
-from ..._sampling.clusters import Groups
+from ..._sampling.design import Tables
 from ..._sampling.folds import Split, folds
-from ..._sampling.samples import coded, prepare
+from ..._sampling.samples import Samples, coded
 from ..._sampling.subsample import Subsample
-from ..._tables.chosen import narrowed
 from ..._tables.stream import RowStream
 from ..._types import Floats
 from .program import Balancing, Settings
@@ -64,29 +64,18 @@ class _Side:
 
 
 def cross_validate(
-    program: Balancing, train: RowStream, test: RowStream | None, groups: Groups, settings: Settings
+    program: Balancing, tables: Tables, samples: Samples, settings: Settings
 ) -> Validation:
     """Score the mean log weight of held-out test rows, with mean 1 on held-out training rows.
 
     That mean depends on the test rows only through their means, so margins can stand in for them.
     """
-    schema, rng = program.schema, settings.seeds.stream("folds")
-    streams = [train] if test is None else [train, test]
-    place = {
-        name: i for i, name in reversed([*enumerate(n for p in schema.parts for n in p.names)])
-    }
-    chosen = []
-    for rows in streams:
-        positions = schema.positions(rows.names, rows.n_columns, rows.role)
-        chosen.append(narrowed(rows, [positions[place[n]] for n in schema.names], schema.names))
-    groups = (groups[0], groups[0]) if test is None else groups
-    samples = prepare(chosen[0], chosen[-1], settings.seeds, groups=groups, infinities=True)
-    draws = samples.train.subsample, samples.test.subsample
-    sides = [_side(program, rows, draw) for rows, draw in zip(streams, draws, strict=False)]
-    if test is None:
+    rng, draws = settings.seeds.stream("folds"), [side.subsample for side in samples.sides]
+    sides = list(map(partial(_side, program), tables.sides, draws))
+    if len(draws) == 1:
         splits = [(split, split) for _, split in _folds(draws[0], draws[0], settings, rng, False)]
     else:
-        splits = _folds(*draws, settings, rng, True)
+        splits = _folds(draws[0], draws[1], settings, rng, True)
     slacks = np.array(settings.slacks)
     results = [[_score(sides, pair, s, settings) for pair in splits] for s in slacks]
     trouble = next((text for row in results for _, text in row if text), None)

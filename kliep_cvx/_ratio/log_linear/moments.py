@@ -8,6 +8,7 @@ import numpy as np
 
 from kliep_solvers import block_rows
 
+from ..._sampling.margins import MISSING, read_mean
 from ..._tables.schema import Column
 from ..._tables.stream import RowStream
 from ..._types import Floats
@@ -31,6 +32,27 @@ def measure(rows: RowStream, columns: tuple[Column, ...], spread: bool = True) -
     """Measure coded rows, which may have further columns. Without ``spread``, deviations are 0."""
     sizes = {index: len(c.levels) for index, c in enumerate(columns) if c.kind == "text"}
     return rows.reduce(partial(_of_chunk, len(columns), sizes, spread), _merge)
+
+
+def target_moments(columns: tuple[Column, ...], margins: dict[str, Any], train: Moments) -> Moments:
+    """Restate the margins. A missing share that they do not give stays as it is in training."""
+    missing, mean, shares = train.missing.copy(), np.zeros(len(columns)), {}
+    for index, column in enumerate(columns):
+        figure = margins[column.name]
+        if isinstance(figure, dict):
+            shares[index] = np.array([figure.get(level, 0.0) for level in column.levels])
+            if MISSING in figure and MISSING not in column.levels:
+                missing[index] = figure[MISSING]
+                continue
+            shares[index] *= 1 - missing[index]
+        else:
+            mean[index] = read_mean(column, figure)
+        if not train.observed[index]:
+            raise ValueError(
+                f"Column {column.name!r} of X_train has only missing values, so no weights can "
+                "meet its margin. Leave it out."
+            )
+    return Moments(1 - missing, missing, mean, np.zeros(len(columns)), shares)
 
 
 def by_column(cells: Floats, origin: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """From the user's samples or margins to the convex program, streaming it if it is large."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any, TypeVar
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from kliep_solvers import LogLinearProblem, block_rows, check_size, get_solver
 
+from ..._sampling.margins import Margins
 from ..._sampling.samples import coded
 from ..._sampling.seeds import Seeds
 from ..._tables.chosen import ChosenSchema, find_column, renamed
@@ -18,8 +19,7 @@ from ..._types import Floats
 from ..arguments import Arguments, Method, as_list, is_number
 from ..interface import Ratio
 from .columns import choose_columns, input_names, learn_schema
-from .margins import read_margins, target_moments
-from .moments import measure
+from .moments import measure, target_moments
 from .ratio import GAP, BalancedFeatures, BaseRatio, learn_features
 
 PROGRAM = "log-linear"
@@ -154,14 +154,13 @@ class Balancing:
 
 def balancing(
     train: RowStream,
-    test: RowStream | None,
-    margins: Any,
+    target: RowStream | Margins,
     base: tuple[Schema, Ratio] | None,
     settings: Settings,
 ) -> Balancing:
-    """Learn the features and their targets, from ``test`` or else from ``margins``."""
+    """Learn the features and their targets, from test rows or margins."""
     inputs = input_names(train)
-    figures = None if test is not None else read_margins(margins, inputs)
+    test, figures = (None, target.figures) if isinstance(target, Margins) else (target, None)
     names = choose_columns(settings.columns, inputs, figures)
     base_schema = None if base is None else _in_terms_of(base[0], train)
     schema = learn_schema(train, test, names, figures, base_schema)
@@ -187,8 +186,7 @@ def _evaluated(rows: RowStream, *further: Step) -> RowStream:
     table, weight = rows.parts[0]
     for step in (*rows.steps, *further):
         table = step(table)
-    part = [(table, weight)]
-    return RowStream(rows.role, rows.source, part, rows.lengths, rows.n_columns, rows.total_weight)
+    return replace(rows, parts=[(table, weight)], steps=(), widest=1)
 
 
 def _in_terms_of(base: Schema, train: RowStream) -> Schema:

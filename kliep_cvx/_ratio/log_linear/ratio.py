@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from kliep_solvers import LOG_CEILING, LOG_FLOOR, Solution
+from kliep_solvers import LOG_CEILING, LOG_FLOOR, Solution, block_rows
 
+from ..._sampling.margins import MISSING
 from ..._tables.schema import Column
 from ..._types import Floats, Indices
 from ..interface import Ratio
-from .margins import MISSING
 from .moments import Moments, layout
 
 VALUE, GAP = -2, -1  # in place of a level's code
@@ -50,6 +50,13 @@ class BalancedFeatures:
             result[gaps] = np.isnan(coded.T[self.column[gaps]]) - self.target[gaps, None]
         result *= 1 / self.unit[:, None]
         return result.T
+
+    def weighted_means(self, coded: Floats, share: Floats, weights: Floats) -> Floats:
+        """Return a chunk's part of the mean differences under ``weights``."""
+        size = block_rows(len(self))
+        blocks = (slice(start, start + size) for start in range(0, len(coded), size))
+        sums = [(share[b] * weights[b]) @ self.differences(coded[b]) for b in blocks]
+        return np.sum(sums, axis=0)
 
     def levels(self, columns: tuple[Column, ...]) -> list[str | None]:
         """Name each feature within its column; None stands for the column's value."""

@@ -2,16 +2,16 @@
 
 import datetime as dt
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..._tables.chosen import find_column, quoted, suggestion
-from ..._tables.frames import read_column
-from ..._tables.levels import level_name
-from ..._tables.schema import Column
-from ..arguments import is_number
-from .moments import Moments
+from .._tables.chosen import find_column, quoted, suggestion
+from .._tables.frames import read_column
+from .._tables.levels import level_name
+from .._tables.schema import Column
+from .._types import is_number
 
 MISSING = "(missing)"
 _ROUNDING = 0.005  # of a share that is given to two decimals
@@ -20,8 +20,15 @@ _FEWEST_ROUNDINGS = 6  # so that a sum of 0.97 to 1.03 always passes
 Shares = dict[str, float]  # by the level's name
 
 
-def read_margins(margins: Any, names: tuple[str, ...]) -> dict[str, Any]:
-    """Return each column's `Shares`, or its mean as it was given."""
+@dataclass(frozen=True)
+class Margins:
+    """A population of which only some figures are known."""
+
+    figures: dict[str, Any]  # each column's `Shares`, or its mean as it was given
+    size: float | None = None  # the number of people behind them
+
+
+def read_margins(margins: Any, names: tuple[str, ...]) -> Margins:
     if isinstance(margins, np.ndarray) and margins.shape == (len(names),):
         margins = dict(enumerate(margins))
     if not hasattr(margins, "items") or not len(margins):
@@ -33,7 +40,7 @@ def read_margins(margins: Any, names: tuple[str, ...]) -> dict[str, Any]:
     for key, figure in margins.items():
         name = find_column(key, names, "margins")
         read[name] = _read_shares(name, figure) if hasattr(figure, "items") else figure
-    return read
+    return Margins(read)
 
 
 def check_levels(name: str, shares: Shares, present: set[str]) -> None:
@@ -47,27 +54,6 @@ def check_levels(name: str, shares: Shares, present: set[str]) -> None:
         message + "." * (not unknown) + " List every level as X_train spells it; a share of 0 "
         "takes the weight off its rows."
     )
-
-
-def target_moments(columns: tuple[Column, ...], margins: dict[str, Any], train: Moments) -> Moments:
-    """Restate the margins. A missing share that they do not give stays as it is in training."""
-    missing, mean, shares = train.missing.copy(), np.zeros(len(columns)), {}
-    for index, column in enumerate(columns):
-        figure = margins[column.name]
-        if isinstance(figure, dict):
-            shares[index] = np.array([figure.get(level, 0.0) for level in column.levels])
-            if MISSING in figure and MISSING not in column.levels:
-                missing[index] = figure[MISSING]
-                continue
-            shares[index] *= 1 - missing[index]
-        else:
-            mean[index] = _read_mean(column, figure)
-        if not train.observed[index]:
-            raise ValueError(
-                f"Column {column.name!r} of X_train has only missing values, so no weights can "
-                "meet its margin. Leave it out."
-            )
-    return Moments(1 - missing, missing, mean, np.zeros(len(columns)), shares)
 
 
 def _read_shares(name: str, figures: Any) -> Shares:
@@ -91,7 +77,7 @@ def _read_shares(name: str, figures: Any) -> Shares:
     return {level: size / total for level, size in sizes.items()}
 
 
-def _read_mean(column: Column, figure: Any) -> float:
+def read_mean(column: Column, figure: Any) -> float:
     if column.kind == "text":
         example = dict.fromkeys(column.levels[:2], 0.5)
         raise ValueError(

@@ -1,0 +1,186 @@
+"""Let a fit know its own rows again, and recall the weights and groups that came with them."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._tables.alignment import groups_name, weight_name
+from .._tables.keys import Keys, combined, index_keys, number_keys, row_keys, scramble
+from .._tables.schema import Schema
+from .._tables.stream import RowStream, row_labels, side_by_side
+from .._types import Floats, Indices
+from .design import Tables
+
+_INDIVIDUAL = 0.9  # if so many rows are distinct, equal cells mean the same row and not chance
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """Digests of one whole sample, in any order. No row can be recovered from them."""
+
+    n_rows: int
+    rows: str  # empty if it is not known
+    design: str  # of the rows together with their weights and groups
+    weighted: bool
+    grouped: bool
+
+
+@dataclass(frozen=True, eq=False)
+class KeptDesign:
+    """The weights and groups of one sample, and what finds its rows among others. Never saved."""
+
+    order: str  # a digest of the rows in their order
+    weight: RowStream | None
+    groups: RowStream | None
+    keys: Keys | None  # of each row, if they were in memory
+    labels: Any  # their pandas index
+
+
+class Identity(NamedTuple):
+    """One sample, as a schema sees it."""
+
+    fingerprint: Fingerprint
+    order: str
+    keys: RowStream
+
+
+def identify(rows: RowStream, schema: Schema) -> Identity:
+    """Make one pass over uncoded rows."""
+    positions = schema.positions(rows.names, rows.n_columns, rows.role)
+    is_text = [column.kind == "text" for column in schema.coded_columns]
+    keys = rows.then(partial(row_keys, positions, is_text), rows.n_columns)
+    keys = keys if keys.lazy else keys.cached()
+    beside = [rows.row_numbers(), rows.row_weights(), *([rows.groups] if rows.groups else [])]
+    sums = side_by_side(keys, *beside).reduce(_sums, add)
+    unordered, ordered, design = (f"{total:016x}" for total in sums.tolist())
+    grouped = rows.groups is not None
+    return Identity(
+        Fingerprint(rows.n_rows, unordered, design, rows.weighted, grouped), ordered, keys
+    )
+
+
+def remember(
+    tables: Tables, schema: Schema
+) -> tuple[tuple[Fingerprint, ...], tuple[KeptDesign | None, ...]]:
+    """Return what a fit keeps of each table."""
+    fingerprints, designs = zip(*(_remember(rows, schema) for rows in tables.sides), strict=True)
+    return fingerprints, designs
+
+
+def _remember(rows: RowStream, schema: Schema) -> tuple[Fingerprint, KeptDesign | None]:
+    fingerprint, order, keys = identify(rows, schema)
+    if not (rows.weighted or rows.groups):
+        return fingerprint, None
+    kept = KeptDesign(
+        order,
+        _without_rows(rows.row_weights()) if rows.weighted else None,
+        rows.groups and _without_rows(rows.groups),
+        None if rows.lazy else keys.parts[0][0],
+        row_labels(rows.source),
+    )
+    return fingerprint, kept
+
+
+def recall(
+    rows: RowStream, schema: Schema, fitted: Fingerprint, kept: KeptDesign | None
+) -> RowStream:
+    """Give a fit's own rows the parts of its design that were not passed again."""
+    lacks_weight = fitted.weighted and not rows.weighted
+    lacks_groups = fitted.grouped and rows.groups is None
+    if not (lacks_weight or lacks_groups):
+        return rows
+    lacking = [weight_name(rows.role)] if lacks_weight else []
+    lacking += [groups_name(rows.role)] if lacks_groups else []
+    now = identify(rows, schema)
+    if kept is not None and now.order == kept.order:
+        at = None
+    elif kept is not None and kept.keys is not None and not rows.lazy:
+        wanted = [kept.weight if lacks_weight else None, kept.groups if lacks_groups else None]
+        values = [stream.parts[0][0] for stream in wanted if stream]
+        at = _find(now.keys.parts[0][0], row_labels(rows.source), kept, values, rows.role, lacking)
+        if at is None:
+            return rows
+    elif rows.n_rows < fitted.n_rows or (
+        rows.n_rows == fitted.n_rows and fitted.rows in ("", now.fingerprint.rows)
+    ):
+        raise _unknown(rows.role, lacking)
+    else:
+        return rows
+    if lacks_weight and kept.weight:
+        weight = _in_parts_of(rows, kept.weight, at)
+        if not (total := weight.reduce(_total, add)):
+            raise ValueError(f"The weighter's {lacking[0]} is 0 on all these rows of {rows.role}.")
+        rows = rows.weighted_by(weight, total)
+    if lacks_groups and kept.groups:
+        rows = replace(rows, groups=_in_parts_of(rows, kept.groups, at))
+    return rows
+
+
+def _find(
+    keys: Keys, labels: Any, kept: KeptDesign, values: list[Any], role: str, lacking: list[str]
+) -> Indices | None:
+    """Return the position of each row among the fit's own, or None if they are other rows."""
+    own: Any = kept.keys
+    if labels is not None and kept.labels is not None:
+        at = _positions(keys + index_keys(labels), own + index_keys(kept.labels), values)
+        if at is not None:
+            return at
+    (distinct, times), (known, known_times) = (
+        np.unique(k, return_counts=True) for k in (keys, own)
+    )
+    place = known[:-1].searchsorted(distinct)
+    available = np.where(known[place] == distinct, known_times[place], 0)
+    individual = len(known) > _INDIVIDUAL * len(own)
+    if (times <= available).all():
+        at = _positions(keys, own, values) if individual or len(keys) == len(own) else None
+        if at is None:
+            raise _unknown(role, lacking)
+        return at
+    # Mostly its own rows, with some added, edited or drawn twice.
+    if individual and 2 * np.count_nonzero(available) > len(keys):
+        raise _unknown(role, lacking)
+    return None
+
+
+def _positions(keys: Keys, own: Keys, values: list[Any]) -> Indices | None:
+    """Find each key among ``own``, unless one is not there or its twins differ in ``values``."""
+    known, first, inverse = np.unique(own, return_index=True, return_inverse=True)
+    place = known[:-1].searchsorted(keys)
+    unsure = [inverse[value != value[first][inverse]] for value in values]
+    if (known[place] != keys).any() or np.isin(place, np.concatenate(unsure)).any():
+        return None
+    return first[place]
+
+
+def _unknown(role: str, lacking: list[str]) -> ValueError:
+    names = " and ".join(lacking)
+    return ValueError(
+        f"The weighter was fitted with {names}, and {role} may be its own rows, but it cannot "
+        f"recall what each of them had. Pass {names} here too. For other rows that have none, "
+        "give each a weight of 1, or a group of its own."
+    )
+
+
+def _in_parts_of(rows: RowStream, values: RowStream, at: Indices | None) -> RowStream:
+    if at is None and (values.lazy, values.lengths) == (rows.lazy, rows.lengths):
+        return values
+    whole = values.collect()[0]
+    return rows.beside(whole if at is None else whole[at])
+
+
+def _without_rows(stream: RowStream) -> RowStream:
+    return replace(stream, source=None, groups=None)
+
+
+def _sums(chunks: tuple[Any, ...], share: Floats) -> Keys:
+    keys, numbers, weight, *groups = chunks
+    placed = scramble(keys + numbers.astype(np.uint64))
+    design = combined(np.array([keys, number_keys(weight), *groups]).T)
+    return np.array([keys.sum(), placed.sum(), design.sum()], dtype=np.uint64)
+
+
+def _total(values: Floats, share: Floats) -> float:
+    return float(values.sum())

@@ -1,0 +1,155 @@
+"""Weigh given rows with the weighter that an estimate, a meta-estimator or a scorer is given."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq
+from sklearn.base import clone
+
+from .._ratio.interface import finite_exp
+from .._report.result import Report
+from .._sampling.design import Tables
+from .._sampling.fingerprint import Fingerprint, recall
+from .._sampling.margins import Margins
+from .._sampling.samples import Samples, coded, own_columns
+from .._tables.frames import column_names
+from .._tables.stream import RowStream
+from .._types import Floats
+from .kliep import KLIEP
+from .weighter import Weighter, is_fitted, unwrap
+
+_SAME_MEANS = 1e-4  # standard deviations; above float32's rounding, below any other sample's noise
+_WIDEST_LOG_FACTOR = 1500.0  # from the smallest float to the largest
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Prepared samples, and a weighter's work on exactly these rows."""
+
+    samples: Samples
+    weights: RowStream  # in the parts of the training rows, within the bounds, with mean 1
+    report: Report
+    weighter: Weighter
+    trouble: str | None = None  # why a solve was not certified
+    differences: RowStream | None = None  # for margins: each feature less its target, standardised
+    target_covariance: Floats | None = None  # of those targets, if the margins have a size
+
+
+def weigh(weighter: Any, tables: Tables) -> Fit:
+    """Fit a copy of an unfitted weighter, or use a fitted one. It warns of nothing."""
+    weighter = KLIEP() if weighter is None else unwrap(weighter)
+    to_margins = is_fitted(weighter) and not weighter.report().n_test
+    if tables.test is None and not to_margins:
+        raise ValueError(
+            "X_test can be None only with weighter=LogLinearKLIEP().fit(X_train, margins=...). "
+            "Any other weighter needs the test rows."
+        )
+    if not is_fitted(weighter):
+        weighter = clone(weighter)
+        samples, weights, trouble = weighter._fit(tables)
+        return Fit(samples(), weights, weighter.report(), weighter, trouble)
+    result: Any = weighter._result
+    if to_margins and tables.train.n_rows != result.report.n_train:
+        raise _other_rows()
+    tables = _with_own_design(weighter, tables)
+    rows = coded(_readable(tables.train, weighter), result.schema)
+    log_weights = rows.then(weighter._log_weights, result.model.ratio.n_dimensions).cached()
+    weights = _with_mean_one(log_weights, *weighter._bounds)
+    differences = covariance = None
+    if to_margins:
+        features = result.model.ratio.features
+        differences = rows.then(features.differences, len(features))
+        left = rows.reduce_beside(weights, features.weighted_means, np.add)
+        if not np.allclose(left, result.model.left, rtol=0, atol=_SAME_MEANS):
+            raise _other_rows()
+    samples = weighter._prepare(tables)
+    report = weighter._report_on(tables, samples, weights)
+    if not isinstance(samples.target, Margins):
+        return Fit(samples, weights, report, weighter)
+    return Fit(samples, weights, report, weighter, None, differences, covariance)
+
+
+def capped_weights(weighter: Weighter, X: Any) -> Floats:
+    """Weigh the rows of a table that may have further columns, for a model's own use."""
+    names, own = column_names(X), set(getattr(weighter, "feature_names_in_", ()))
+    kept = [index for index, name in enumerate(names or ()) if name in own]
+    if names is not None and len(kept) not in (0, len(names)):
+        # The names of pandas and Dask need not be strings.
+        X = X.iloc[:, kept] if hasattr(X, "iloc") else X.select([names[index] for index in kept])
+    weights = np.asarray(weighter.predict(X), dtype=float)
+    if not weights.any():
+        raise _no_weight("X")
+    return weights
+
+
+def _readable(rows: RowStream, weighter: Weighter) -> RowStream:
+    """Leave out the columns that a KLIEP would refuse, such as those that only a model uses."""
+    return own_columns(rows, weighter._result.schema) if isinstance(weighter, KLIEP) else rows
+
+
+def _with_own_design(weighter: Weighter, tables: Tables) -> Tables:
+    result, sides = weighter._result, tables.sides
+    fingerprints = result.fingerprints or _from_an_older_file(weighter)
+    for side, (fitted, kept) in enumerate(zip_longest(fingerprints, result.designs)):
+        if side < len(sides):
+            sides[side] = recall(_readable(sides[side], weighter), result.schema, fitted, kept)
+    return replace(tables, train=sides[0], test=sides[1] if len(sides) == 2 else None)
+
+
+def _from_an_older_file(weighter: Weighter) -> list[Fingerprint]:
+    """Read the design from the weights and the report, as formats 1 and 2 have no fingerprints."""
+    report, weights = weighter.report(), weighter.weights_
+    notes, sizes = " ".join(report.design), {"training": report.n_train, "test": report.n_test}
+    uneven = weights is not None and not np.isclose(np.mean(weights), 1, rtol=1e-6)
+    return [
+        Fingerprint(
+            n_rows,
+            rows="",
+            design="",
+            weighted=f"{name} rows were read as" in notes or (name == "training" and uneven),
+            grouped=f"{name} rows come in" in notes,
+        )
+        for name, n_rows in sizes.items()
+    ]
+
+
+def _with_mean_one(log_weights: RowStream, floor: float, cap: float) -> RowStream:
+    """Find the one factor that gives the weights a mean of 1, with the bounds applied after it."""
+
+    def scaled(log_factor: float) -> RowStream:
+        return log_weights.then(partial(_scaled, log_factor, floor, cap), 1)
+
+    def excess(log_factor: float) -> float:
+        return float(scaled(log_factor).reduce(np.dot, np.add)) - 1
+
+    if not (mean := float(scaled(0).reduce(np.dot, np.add))):
+        raise _no_weight("X_train")
+    log_factor = -np.log(mean)
+    if abs(missed := excess(log_factor)) > 1e-12:  # a bound holds some rows back
+        end = log_factor - np.sign(missed) * _WIDEST_LOG_FACTOR
+        if excess(end) * missed > 0:
+            raise _no_weight("X_train")
+        log_factor = brentq(excess, log_factor, end)
+    return scaled(log_factor).cached()
+
+
+def _scaled(log_factor: float, floor: float, cap: float, log_weights: Floats) -> Floats:
+    return np.clip(finite_exp(log_weights + log_factor), floor, cap)
+
+
+def _no_weight(role: str) -> ValueError:
+    return ValueError(
+        f"The weighter gives every row of {role} a weight of 0, or nearly every row. "
+        f"Check that {role} was prepared like the rows on which the weighter was fitted."
+    )
+
+
+def _other_rows() -> ValueError:
+    return ValueError(
+        "The weighter met its margins on other rows than these, or with another train_weight, so "
+        "its weights do not make these stand for the population. Pass the whole table that it was "
+        "fitted to, with by= for a part of it, or fit a weighter to these rows and their margins."
+    )

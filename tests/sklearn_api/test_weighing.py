@@ -1,0 +1,128 @@
+"""A fitted weighter knows its own rows, recalls their design, and keeps to its bounds."""
+
+import pickle
+from dataclasses import replace
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from kliep_cvx import KLIEP, LogLinearKLIEP
+from kliep_cvx._sampling.design import Design, open_tables
+from kliep_cvx._sklearn.weighing import weigh
+from samples import shifted
+from surveys import MARGINS, TEST, TRAIN, survey
+
+DESIGN = Design(
+    np.exp(TRAIN.age.to_numpy() / 20),
+    1.5 + np.arange(len(TEST)) % 3,
+    np.arange(len(TRAIN)) // 5,
+    [str(70 + row // 5) for row in range(len(TEST))],
+)
+ORDER = np.random.default_rng(0).permutation(len(TRAIN))
+
+
+@pytest.fixture(scope="module", params=[KLIEP(10.0, 10), LogLinearKLIEP(["age", "region"])])
+def fitted(request):
+    return request.param.fit(TRAIN, TEST, **DESIGN._asdict())
+
+
+def weighed(weighter, X_train, X_test, **design):
+    return weigh(weighter, open_tables(X_train, X_test, Design(**design)))
+
+
+def design_of(sample):
+    groups = sample.rows.groups
+    return sample.rows.collect()[1].tolist(), groups and groups.collect()[0].tolist()
+
+
+def forgetful(weighter):
+    """Return the weighter with as much as a file holds."""
+    twin = pickle.loads(pickle.dumps(weighter))
+    twin._result = replace(twin._result, designs=())
+    return twin
+
+
+@pytest.mark.parametrize(
+    "container", [pd.DataFrame, pl.from_pandas, lambda table: dd.from_pandas(table, 2)]
+)
+def test_its_own_rows_get_their_design_back(fitted, container):
+    fit = weighed(pickle.loads(pickle.dumps(fitted)), container(TRAIN), container(TEST))
+    assert repr(fit.report) == repr(fitted.report())
+    assert fit.weights.collect()[0] == pytest.approx(fitted.weights_.to_numpy())
+    assert design_of(fit.samples.test)[0] == DESIGN.test_weight.tolist()
+    assert fit.samples.clusters().count == 80 + 60 - 10
+
+
+@pytest.mark.parametrize("rows", [ORDER, ORDER[:150]], ids=["reordered", "subset"])
+@pytest.mark.parametrize("labelled", [True, False])
+def test_so_do_its_rows_in_another_order_and_some_of_them(fitted, rows, labelled):
+    X = TRAIN.iloc[rows] if labelled else pl.from_pandas(TRAIN.iloc[rows])
+    found = design_of(weighed(fitted, X, TEST[:100]).samples.train)
+    assert found == (DESIGN.train_weight[rows].tolist(), DESIGN.train_groups[rows].tolist())
+
+
+def test_each_table_is_known_on_its_own_and_what_is_passed_wins(fitted):
+    fit = weighed(fitted, TRAIN, survey(200, 1, seed=5), train_weight=np.ones(len(TRAIN)))
+    assert design_of(fit.samples.train) == ([1] * len(TRAIN), DESIGN.train_groups.tolist())
+    assert design_of(fit.samples.test) == ([1] * 200, None)
+    assert fit.report.n_test == 200
+
+
+def test_rows_that_may_be_its_own_are_refused_where_it_cannot_know(fitted):
+    edited = TRAIN.assign(age=TRAIN.age.clip(upper=60))
+    for weighter, X in [
+        (forgetful(fitted), TRAIN),
+        (forgetful(fitted), TRAIN[:99]),
+        (fitted, edited),
+    ]:
+        with pytest.raises(ValueError, match="Pass train_weight and train_groups here too"):
+            weighed(weighter, X, TEST)
+    again = weighed(forgetful(fitted), TRAIN, TEST, **DESIGN._asdict())
+    assert repr(again.report) == repr(fitted.report())
+    other = weighed(forgetful(fitted), survey(seed=7), survey(300, 1, seed=8))
+    assert not other.report.design
+
+
+def test_equal_rows_are_told_apart_by_their_index_alone():
+    X = TRAIN[["region"]]
+    model = LogLinearKLIEP().fit(X, TEST, train_weight=DESIGN.train_weight)
+    found = design_of(weighed(model, X.iloc[ORDER], TEST).samples.train)[0]
+    assert found == DESIGN.train_weight[ORDER].tolist()
+    with pytest.raises(ValueError, match="cannot recall"):
+        weighed(model, X.iloc[ORDER].reset_index(drop=True), TEST)
+
+
+def test_margins_hold_only_for_the_rows_that_met_them():
+    model = LogLinearKLIEP().fit(TRAIN, margins=MARGINS, train_weight=DESIGN.train_weight)
+    fit = weighed(model, TRAIN.iloc[ORDER], None)
+    differences, own = fit.differences.collect()
+    assert (own * fit.weights.collect()[0]) @ differences == pytest.approx(0, abs=0.01)
+    for X, X_test, design in [
+        (TRAIN[TRAIN.age > 50], None, {}),
+        (TRAIN[TRAIN.age > 50], TEST, {}),
+        (survey(seed=3), None, {}),
+        (TRAIN, None, {"train_weight": np.ones(len(TRAIN))}),
+    ]:
+        with pytest.raises(ValueError, match="met its margins on other rows"):
+            weighed(model, X, X_test, **design)
+
+
+def test_the_cap_binds_wherever_weights_come_out():
+    train, test = shifted(shift=1.5)
+    model = KLIEP(0.5, max_weight=3).fit(train, test)
+    model.set_params(max_weight=None)
+    assert model.predict(test).max() == 3
+    assert model.predict_log(test).max() == pytest.approx(np.log(3))
+    assert model.score(test) == pytest.approx(model.predict_log(test).mean())
+    weights = weighed(model, train[train[:, 0] < 0.7], test).weights.collect()[0]
+    assert (weights.max(), weights.mean()) == (3, pytest.approx(1))
+
+
+def test_weighing_warns_of_nothing():
+    assert weighed(KLIEP(1.0, 10), *shifted(shift=9)).report.verdict == "poor overlap"
+    hasty = KLIEP(1.0, 10, solver="projected-gradient", solver_options={"max_iter": 1})
+    fit = weighed(hasty, *shifted())
+    assert fit.trouble == fit.weighter.solution_.advice != ""
