@@ -15,26 +15,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .files import JSON, Sheet, json_sheet, loosely, read_json, read_sheet, suffix_of
-from .messages import listed
-from .parsing import WAYS, WrittenColumn, first_row, read_numbers
-from .totals import TOTAL
+from .messages import listed, note
+from .parsing import TOTAL, WAYS, WrittenColumn, first_row, read_numbers
 
 Names = tuple[str, ...]
 
 _COLUMN = {"column", "variable", "characteristic", "name", "feature", "covariate", "var"}
 _LEVEL = {"level", "category", "group", "statistic", "stat", "label", "class", "band"}
 _PERCENT = {"%", "percent", "percentage", "pct", "percent(%)", "share(%)"}
-# Of several, the first is taken: counts have more digits than shares.
-_VALUE = ["value", "target", "count", "n", "freq", "frequency", "population", "total", "number"]
-_VALUE += ["share", "proportion", "prop", *sorted(_PERCENT), "n(%)"]
-_STATISTICS = {"mean": "mean", "average": "mean", "avg": "mean", "median": "median"}
-_STATISTICS |= dict.fromkeys(["sd", "std", "stdev", "stddev", "standarddeviation"], "sd")
+_COUNTS = {"value", "target", "count", "n", "n(%)", "freq", "frequency", "population", "number"}
+_SHARES = {"share", "proportion", "prop", *_PERCENT}
+_STATISTICS = {"mean": "mean", "average": "mean", "avg": "mean", "median": "median", "sd": "sd"}
+_SD = r"\b(s\.d\.?|st(an)?d(ard|\.)?( ?dev(iation|\.)?)?|st\.? ?dev\.?)(?!\w| ?err)"
 _SIZES = {"n", "size", "samplesize"}
 _CROSS = re.compile(r"(\s+(?:x|by)\s+|\s*[,;:*×&/\\|]\s*)")  # as in "sex x town"
 # As in a paper's first table: "Age, mean (SD)" or "Sex, n (%)".
 _REMARK = re.compile(r"(?i)[\s,_:—-]*\(?(?<![^\W_])((?:mean|median|sd|n|no\.)(?![^\W_]).*|%\)?)$")
 _PAIR = re.compile(r"([^(\[±]+?)\s*(?:[(\[]([^()]+)[)\]]|(?:±|\+/-)\s*(.+))")  # 51 (3.2), 51 ± 3.2
-_MOST_LEVELS = 100_000
+_MOST_LEVELS = 20_000  # that are searched for a name; a column with more is no table's side
 _CODE = re.compile(r"-?[\d.]+")
 _BLANK = {"", "-", "–", "—", "na", "n/a", "nan"}
 
@@ -165,7 +163,9 @@ class _Reader:
         own = [name for name in names if name and self.columns_of(name)]
         titles = {loosely(name): name for name in names}
         lists = [titles[title] for title in titles if title in _COLUMN] + names[:1]
-        if any(self._described(row[lists[0]])[0] for row in rows):
+        described = (self._described(row[lists[0]])[0] is not None for row in rows)
+        # Below a training column's name stand its levels, and one may be named like a column.
+        if all(described) if lists[0] in own else any(described):
             if names[0] in own and len(names) in (2, 3) and _CODE.match(names[-1]):  # no header
                 titles = dict(zip(["value", "level"], names[:0:-1], strict=False))
                 rows.insert(0, {name: name for name in names})
@@ -173,7 +173,7 @@ class _Reader:
         others = {title: name for title, name in titles.items() if name not in own}
         if own and (across := self._across(names, own)):
             return self._from_crosstab(rows, own, across)
-        if own and (value := _value_column(others)):
+        if own and (value := self._value_column(others)):
             return self._from_cells(rows, own, value)
         if len(rows) == 1 and all(self._described(name)[0] is not None for name in names):
             listing = [{"column": name, "value": text} for name, text in rows[0].items()]
@@ -185,8 +185,23 @@ class _Reader:
             raise self._unknown(rows[0][lists[0]])
         raise ValueError(
             f"{self.path} needs the columns 'column', 'level' and 'value', or columns of "
-            f"{self.train.path} beside one of counts. Its columns are {listed(names)}."
+            f"{self.train.path} beside one of counts, or a crossed table with a corner such as "
+            f"'sex x town'. Its columns are {listed(names)}."
         )
+
+    def _value_column(self, titles: dict[str, str]) -> str | None:
+        """Return the column of figures. Counts go first, since they have more digits."""
+        named = [name for name in titles.values() if name]
+        for known in (_COUNTS, _SHARES):
+            if (found := [titles[title] for title in titles if title in known])[1:]:
+                raise ValueError(
+                    f"{self.path}: {listed(found)} could each hold the figures. Keep one."
+                )
+            if found and named[1:]:
+                note(f"{self.path}: took the figures from the column {found[0]!r}.")
+            if found:
+                return found[0]
+        return named[0] if len(named) == 1 else None
 
     def _described(self, name: str) -> tuple[Names | None, str]:
         """Split a name such as "Age (years), mean (SD)" into its columns and its remark."""
@@ -202,10 +217,10 @@ class _Reader:
     ) -> Iterator[Figure]:
         """Read rows that name a column, or follow one that does, and give a level or statistics."""
         titles = {title: name for title, name in titles.items() if name != key}
-        statistics = {name: _STATISTICS[t] for t, name in titles.items() if t in _STATISTICS}
-        level = next((name for title, name in titles.items() if title in _LEVEL), None)
-        rest = {t: name for t, name in titles.items() if name != level and name not in statistics}
-        if not (value := _value_column(rest)) and not statistics:
+        statistics = {name: word for name in titles.values() if (word := _statistic_of(name))}
+        levels = [name for title, name in titles.items() if title in _LEVEL]
+        rest = {t: name for t, name in titles.items() if name not in [*levels, *statistics]}
+        if not (value := self._value_column(rest)) and not statistics:
             raise ValueError(
                 f"{self.path} needs a column of figures named 'value'. It has {listed(rows[0])}."
             )
@@ -213,7 +228,7 @@ class _Reader:
         columns: Names | None = None
         waiting: dict[Names, str] = {}  # the columns that are named, but have no figure yet
         for row in rows:
-            label, text = row[level] if level else "", _written(row, value)
+            label, text = next(filter(None, map(row.get, levels)), ""), _written(row, value)
             stated = {statistic: row[n] for n, statistic in statistics.items() if _written(row, n)}
             if (found := self._described(row[key]))[0] is not None:
                 name, (columns, remark), heading = row[key], found, not (text or stated)
@@ -227,7 +242,8 @@ class _Reader:
             if stated:  # a count beside them is that of the people measured
                 yield from (Figure(columns, (word,), cell) for word, cell in stated.items())
             elif text:
-                yield from self._figures(columns, _split(label, name, len(columns)), remark, text)
+                split = _split(label, name, len(columns))
+                yield from self._figures(columns, split, remark or value or "", text)
             elif label:
                 raise ValueError(f"{self.path}: {name!r} has no figure for {label!r}.")
         if lacking := list(filter(None, waiting.values())):
@@ -259,7 +275,7 @@ class _Reader:
     def _figures(self, columns: Names, levels: Names, remark: str, text: str) -> Iterator[Figure]:
         """Yield a cell's figure, or the two of a cell such as "51 (3.2)" for "mean (SD)"."""
         title = levels[0] if len(levels) == 1 else "" if levels else remark
-        words = [_STATISTICS.get(word) for word in re.findall(r"[a-z]+", title.lower())]
+        words = list(map(_STATISTICS.get, re.findall(r"[a-z]+", re.sub(_SD, "sd", title.lower()))))
         pair = _PAIR.fullmatch(text)
         if any(words[:1]) and columns and loosely(title) not in self.cells(columns[0]):
             if words[:2] == ["mean", "sd"] and pair:
@@ -282,7 +298,7 @@ class _Reader:
         """Return the column whose levels the header has: named in the corner, or found by them."""
         levels = [name for name in names if name and name not in own and not self._is_total(name)]
         corner = self.columns_of(own[-1]) or ()
-        if len(levels) < 2 or any(loosely(level) in _VALUE for level in levels):
+        if len(levels) < 2 or any(loosely(level) in _COUNTS | _SHARES for level in levels):
             return None
         return corner[-1] if corner[1:] else self._holding(levels, corner)
 
@@ -298,7 +314,7 @@ class _Reader:
         return found[0] if found else None
 
     def _is_total(self, level: str, column: str | None = None) -> bool:
-        if not _called_total(level):
+        if not re.match(TOTAL, level):
             return False
         return column is None or loosely(level) not in self.cells(column)
 
@@ -322,7 +338,7 @@ class _Reader:
                 f"{self.path}: {listed(wrong[0]) or 'a figure'} does not give one level for each "
                 f"of {listed(columns)}. Write the levels as the columns are, such as 'f x north'."
             )
-        statistics = [_STATISTICS.get(loosely(levels[0])) for levels in keys]
+        statistics = [_statistic_of(levels[0]) for levels in keys]
         if not columns[1:] and all(statistics):
             return dict(zip(statistics, map(self._statistic, figures), strict=True))
         shares = dict(zip((k if k[1:] else k[0] for k in keys), self._counts(figures), strict=True))
@@ -376,10 +392,8 @@ class _Reader:
         doubtful = [len(set(self.numbers[figure.text])) > 1 for figure in figures]
         if len(ways) == 1 or not any(doubtful) or hundred:
             way = next(iter(hundred or ways), "point")
-        elif whole and (
-            all(doubtful) or self.way in whole
-        ):  # the same shares either way; or counts
-            way = whole[0]
+        elif whole and (all(doubtful) or self.way in whole):
+            way = whole[0]  # the shares are the same either way, or the file's own way gives counts
         else:
             way = self.args.decimal
         values = self._read(figures, way)
@@ -426,15 +440,8 @@ def _text(cell: object) -> str:
     return "" if cell is None else str(cell).strip()
 
 
-@cache
-def _called_total(level: str) -> bool:
-    return first_row(pa.array([level]), TOTAL) == 0
-
-
-def _value_column(titles: dict[str, str]) -> str | None:
-    named = [name for name in titles.values() if name]
-    known = (titles[title] for title in _VALUE if title in titles)
-    return next(known, named[0] if len(named) == 1 else None)
+def _statistic_of(title: str) -> str | None:
+    return _STATISTICS.get(re.sub(_SD, "sd", loosely(title)))
 
 
 def _written(row: dict[str, str], column: str | None) -> str:

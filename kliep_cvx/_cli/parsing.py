@@ -18,6 +18,10 @@ from .messages import listed, note
 WAYS = {"number": ("point", "comma"), "date": ("dmy", "mdy", "ymd")}
 FLAGS = {"number": "--decimal", "date": "--date-order"}
 
+# The words of a row that sums up others. Python and PyArrow both take these patterns.
+SUM = r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|somme|suma|(ins)?gesamt\w*)"
+TOTAL = rf"(?i)^\W*({SUM}|all|overall)\W*$"
+
 _MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null")
 _WORDLESS = r"^[^\pL+<>≤≥]*$"  # a marker such as "?", and no answer such as "never", "5+" or "<1"
 # Amounts, times and dates that no spelling covers: "$12", "(3.5)", "9:30", "EUR 1.50".

@@ -9,9 +9,8 @@ import pandas as pd
 import pytest
 
 from kliep_cvx import LogLinearKLIEP
-from kliep_cvx._cli.arguments import parse_arguments
 from kliep_cvx._cli.inputs import read_inputs
-from kliep_cvx._cli.main import main
+from kliep_cvx._cli.main import main, parse_arguments
 from surveys import MARGINS, TEST, TRAIN
 
 TABLE = "Column;Level;Value\nAge;;47,2\nregion;east;20\nregion;north;30\nregion;south;50\n"
@@ -69,6 +68,8 @@ def test_compare_takes_margins(capsys):
         ("m.json", "[1]", "holds no table"),
         ("m.json", "", "is empty"),
         ("m.csv", "column,level,value\nage,,\nincome,,9\n", "no figure for 'age'"),
+        ("m.csv", "region,young,old,Total\neast,1,2,3\nnorth,1,2,3\n", "with a corner"),
+        ("m.csv", "region,n,population\neast,1,2\nnorth,1,2\n", "could each hold"),
         ("m.csv", "a,b\n1,2\n", "needs the columns"),
         ("m.csv", "column,level,value\nage,,40\nage,old,1\n", "one mean, or"),
         ("m.json", '{"income": 9, "Income": 8}', "differ only in case"),
@@ -116,6 +117,8 @@ LAYOUTS = [
     ("Census 2021\nsex,Freq\nf,0.3\nm,0.7\nTotal,1\nSource: census", SEX),
     ("age,47\nsmokes,0.2", {"age": 47, "smokes": 0.2}),
     ("sex,f,0.3\nsex,m,0.7", SEX),
+    ("Variable,Mean (standard deviation)\nage,51 (3.25)", AGE),
+    ("town,n\nrate,1\nsouth,2", {"town": {"rate": 1, "south": 2}}),
     ("sex,n,%\nf,3,30\nm,7,70", {"sex": {"f": 3, "m": 7}}),
     ('{"sex": {"f": "30%", "m": "70%"}}', SEX),
     ('[{"column": "sex", "level": "f", "value": 0.3}, {"level": "m", "value": 0.7}]', SEX),

@@ -17,8 +17,8 @@ import pyarrow.parquet as pq
 import pyreadstat
 import pytest
 
-from kliep_cvx._cli.arguments import parse_arguments
 from kliep_cvx._cli.inputs import read_inputs
+from kliep_cvx._cli.main import parse_arguments
 
 CLEAN = """\
 unit price,city,sold,new
