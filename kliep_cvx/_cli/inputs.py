@@ -38,7 +38,8 @@ _ASIDE = {
 
 # To tell a row of totals from data.
 _ANY_TOTAL = rf"(?i)\b{SUM}\b|^\W*(all|overall)\b"  # also "North total", but also "Total Recall"
-_AVERAGE = r"(?i)^\W*(averages?|avg|mean|median|mittelwert|durchschnitt|moyenne|promedio)\W*$"
+_AVERAGE = r"^\W*(averages?|avg|mean|median|mittelwert|durchschnitt|moyenne|promedio)\W*$"
+_SUMMARY = f"{TOTAL}|{_AVERAGE}"
 _EDGE = 5  # rows at each end; room for a total, an average, a least, a most and a count
 _ROUNDING = 1e-3  # of a sum, against the sum of cells that were rounded for display
 _CHANCE = 3e-5  # of one match without a label; a clean file is then refused once in 1,000 at most
@@ -85,7 +86,7 @@ def read_inputs(args: Namespace, model: Sequence[Column] = ()) -> Inputs:
     else:
         # The subgroups of an estimate may be what has shifted; the batches of `monitor` always are.
         unfitted = [aside[n] for flag, n in given if (args.command, flag) != ("estimate", "--by")]
-        names = _shared_columns(*sheets, [*kept, *unfitted, *ignored], balanced)
+        names = _shared_columns(train, sheets[1], [*kept, *unfitted, *ignored], balanced)
         kinds = {name: "text" if name in text else None for name in names}
     fitted = list(kinds)
     for flag, name in given:
@@ -291,7 +292,7 @@ def _chance_of_sum(value: float, others: Floats) -> float:
 def _labelled(texts: list[pa.ChunkedArray], columns: list[Floats]) -> Iterator[int]:
     """Yield the rows that are called a total or an average, if their cells bear that out."""
     for cells in texts:
-        rows = np.flatnonzero(_matching(cells, f"{TOTAL}|{_AVERAGE}"))
+        rows = np.flatnonzero(_matching(cells, _SUMMARY))
         words = np.array(cells.take(rows).to_pylist() if len(rows) else [])
         _, first, counts = np.unique(words, return_index=True, return_counts=True)
         rows = rows[first[counts == 1]]  # "average" is a common answer
@@ -337,7 +338,7 @@ def _matching(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:
     return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
 
 
-def _close(value: float, exact: float, share: float) -> bool:
+def _close(value: float, exact: Any, share: float) -> bool:
     return bool(abs(value - exact) <= max(_last_digit(value) / 2, share * abs(value)))
 
 
