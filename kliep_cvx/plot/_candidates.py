@@ -39,9 +39,8 @@ def lcv(model: KLIEP | LogLinearKLIEP, ax: Axes | None = None) -> Axes:
     ax.set_title("Likelihood cross validation")
     scores = model.cv_results_["mean_score"]
     if not np.isfinite(scores).any():
-        say(
-            ax, f"{'Only one candidate' if len(scores) == 1 else 'No finite score'}{_choice(model)}"
-        )
+        reason = "Only one candidate" if len(scores) == 1 else "No finite score"
+        say(ax, reason + _choice(model))
         return ax
     if isinstance(model, LogLinearKLIEP):
         _draw_slacks(ax, model.cv_results_, model.slack_)
