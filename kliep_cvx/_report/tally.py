@@ -16,7 +16,7 @@ from .._types import Floats
 _FINE_BINS = 1000  # so a distance is off by 0.001 or so
 _MOST_EXACT_VALUES = 4 * _FINE_BINS
 _BARS = 24
-_UNDRAWN_TAIL = 0.005  # at each end, so that an outlier does not squeeze the bars
+TAIL = 0.005  # at each end, so that an outlier does not squeeze the bars
 _LARGEST = np.finfo(float).max
 _FARTHEST = 1e100  # in a column's own units; the square is still finite
 
@@ -90,7 +90,7 @@ def _bins(column: Column, ranked: Ranked, totals: Floats) -> Bins:
     if column.kind == "text" or not len(values):
         return Bins(np.arange(len(column.levels), dtype=float), np.empty(0))
     below = np.cumsum(totals[: len(values)])
-    quantiles = np.array([_UNDRAWN_TAIL, 0.5, 1 - _UNDRAWN_TAIL])
+    quantiles = np.array([TAIL, 0.5, 1 - TAIL])
     low, middle, high = values[np.searchsorted(below, below[-1] * quantiles)]
     if low == high:
         low, high = values[0], values[-1]

@@ -1,6 +1,6 @@
 """A meta-estimator that trains a model with importance weights."""
 
-import warnings
+import traceback
 from collections.abc import Callable
 from copy import copy, deepcopy
 from numbers import Real
@@ -14,16 +14,28 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._tables.alignment import line_up
-from .._tables.stream import open_rows
+from .._tables.stream import open_rows, row_labels
 from .._types import Floats
 from .kliep import KLIEP
 from .routing import check_reachable, fit_weighted, requested_arguments, score_weighted
-from .weighing import capped_weights
+from .weighing import capped_weights, recalled_weight
 from .weighter import Weighter, is_fitted, unwrap
 
 
 def _estimator_has(method: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
+
+
+def _is_per_row(name: str, value: Any, X: Any) -> bool:
+    """Tell whether a further argument of ``fit`` goes with ``X``, and not with validation rows."""
+    if name.endswith("groups"):
+        return True
+    return row_labels(value) is not None and "val" not in name and len(value) == len(X)
+
+
+def _is_called_by_scikit_learn() -> bool:
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    return any(module.startswith("sklearn.") for module in modules)
 
 
 class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
@@ -85,7 +97,7 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
             Rows of the test population. Needed if, and only if, the weighter is not fitted.
         sample_weight : array of shape (n_train,), optional
             Survey weights or counts. They multiply the importance weights, and an unfitted
-            weighter gets them as ``train_weight``.
+            weighter gets them as ``train_weight``. By default, a fitted weighter's own.
         train_groups, test_groups : array, optional
             For an unfitted weighter, the group of each row of ``X`` and of ``X_test``.
         **params
@@ -100,27 +112,29 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
         Raises
         ------
         ValueError
-            If the weights cannot reach a model that is trained, or a search that scores it.
-
-        Warns
-        -----
-        UserWarning
-            If cross validation may have split ``X_test`` along with ``X``.
+            If the weights cannot reach a model that is trained, or a search that scores it; or if
+            cross validation may have split ``X_test`` along with ``X``.
         """
         flatten: Any = self.flatten
         if isinstance(flatten, bool) or not isinstance(flatten, Real) or not 0 <= self.flatten <= 1:
             raise ValueError(f"flatten must be a number from 0 to 1, got {flatten!r}.")
         estimator = clone(self.estimator)
         check_reachable(estimator)
-        rows, _ = line_up(X, "X", weight=sample_weight)
+        values = {"y": y, "train_groups": train_groups}
+        values |= {name: value for name, value in params.items() if _is_per_row(name, value, X)}
+        rows, lined_up = line_up(X, "X", values, weight=sample_weight, collect=True)
+        X, values = rows.source, values | {name: given.source for name, given in lined_up.items()}
+        y, train_groups = values.pop("y"), values.pop("train_groups")
         n_rows, own = rows.n_rows, rows.row_weights().collect()[0] if rows.weighted else None
         groups = {"train_groups": train_groups, "test_groups": test_groups}
         groups = {name: value for name, value in groups.items() if value is not None}
         weighter = self._fitted_weighter(X, X_test, own, groups, n_rows)
+        if own is None:
+            own = recalled_weight(weighter, rows)
         weights = capped_weights(weighter, X) ** float(flatten)
         if own is not None:
             weights *= own
-        fit_weighted(estimator, X, y, weights, params)
+        fit_weighted(estimator, X, y, weights, params | values)
         self.estimator_, self.weighter_, self.sample_weight_ = estimator, weighter, weights
         return self
 
@@ -224,12 +238,12 @@ class ImportanceWeighted(MetaEstimatorMixin, BaseEstimator):
                 "Pass X_test to fit, or a fitted KLIEP as the weighter. "
                 "In a parameter grid, wrap each fitted KLIEP in FrozenEstimator."
             )
-        # A split X_test looks like any other, but cross validation always fits clones.
-        if self._is_clone and open_rows(X_test, "X_test").n_rows == n_rows:
-            warnings.warn(
-                f"X and X_test both have {n_rows} rows. Cross validation splits any argument as "
-                "long as X, so this fit may have only a part of X_test. Pass a fitted KLIEP as "
-                "the weighter, or leave one row out of X_test.",
-                stacklevel=3,
+        # A split X_test looks like any other, but only scikit-learn splits, and only for clones.
+        as_long = self._is_clone and open_rows(X_test, "X_test").n_rows == n_rows
+        if as_long and _is_called_by_scikit_learn():
+            raise ValueError(
+                f"X and X_test both have {n_rows:,} rows in this fit. Cross validation splits any "
+                "argument as long as X, so this may be only a part of X_test. Pass a fitted KLIEP "
+                "as the weighter, or leave one row out of X_test."
             )
         return clone(weighter).fit(X, X_test, train_weight=own, **groups)

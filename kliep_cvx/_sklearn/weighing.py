@@ -85,6 +85,17 @@ def capped_weights(weighter: Weighter, X: Any) -> Floats:
     return weights
 
 
+def recalled_weight(weighter: Weighter, rows: RowStream) -> Floats | None:
+    """Return the ``train_weight`` that these rows had in the weighter's fit, if they had any."""
+    result = weighter._result
+    fitted = (result.fingerprints or _from_an_older_file(weighter))[0]
+    if not fitted.weighted:
+        return None
+    kept = result.designs[0] if result.designs else None
+    rows = recall(_readable(rows, weighter), result.schema, replace(fitted, grouped=False), kept)
+    return rows.row_weights().collect()[0] if rows.weighted else None
+
+
 def _readable(rows: RowStream, weighter: Weighter) -> RowStream:
     """Leave out the columns that a KLIEP would refuse, such as those that only a model uses."""
     return own_columns(rows, weighter._result.schema) if isinstance(weighter, KLIEP) else rows

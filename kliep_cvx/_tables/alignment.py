@@ -33,7 +33,7 @@ def line_up(
     collections are computed, and the streams are in memory.
     """
     names = weight_name(role), groups_name(role)
-    given = {**(values or {}), names[0]: weight, names[1]: groups}
+    given = {names[0]: weight, names[1]: groups, **(values or {})}
     given = {name: value for name, value in given.items() if value is not None}
     if not given and not collect:
         return open_rows(X, role), {}

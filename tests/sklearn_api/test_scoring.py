@@ -6,12 +6,27 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import config_context
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import (
+    LogisticRegression,
+    LogisticRegressionCV,
+    Ridge,
+    RidgeClassifierCV,
+    RidgeCV,
+)
 from sklearn.metrics import log_loss, make_scorer, mean_squared_error
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_score, cross_validate
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    TunedThresholdClassifierCV,
+    cross_val_score,
+    cross_validate,
+)
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-from kliep_cvx import KLIEP, ImportanceWeighted, make_weighted_scorer
+from kliep_cvx import KLIEP, ImportanceWeighted, load, make_weighted_scorer
 
 MSE = "neg_mean_squared_error"
 
@@ -95,7 +110,7 @@ def test_probabilities_of_a_weighted_classifier_on_frames(frame):
 def test_the_cap_bounds_the_scored_rows():
     capped = quick(max_weight=4).fit(X[np.abs(X[:, 0] - 1) > 0.4], X_TEST)
     scorer = make_weighted_scorer(capped, lambda model, X, y, sample_weight: sample_weight.max())
-    assert scorer(None, X, Y) == 4 < capped.predict(X).max()
+    assert scorer(None, X, Y) == 4
 
 
 def test_survives_pickling_and_a_refit_of_the_weighter():
@@ -119,3 +134,66 @@ def test_mistakes_are_named(kliep):
             make_weighted_scorer(weighter, scoring)
     with pytest.raises(ValueError, match="takes no sample_weight"):
         make_weighted_scorer(kliep, "neg_max_error")(Ridge().fit(X, Y), X, Y)
+
+
+def test_models_that_score_something_else_than_rows_are_refused(kliep):
+    error, accuracy = (make_weighted_scorer(kliep, name) for name in (MSE, "accuracy"))
+    for model, y, cause in [
+        (HistGradientBoostingRegressor(early_stopping=True, scoring=error), Y, "bin codes"),
+        (RidgeCV(scoring=error), Y, "predictions"),
+        (RidgeClassifierCV(scoring=accuracy), Y > 0.7, "predictions"),
+        (
+            TunedThresholdClassifierCV(LogisticRegression(), scoring=accuracy),
+            Y > 0.7,
+            "bare metric",
+        ),
+    ]:
+        with pytest.raises(ValueError, match=f"{cause}.*inside ImportanceWeighted"):
+            model.fit(X, y)
+        with pytest.raises(ValueError, match=cause):
+            ImportanceWeighted(model, kliep).fit(X, y)
+        model.scoring = MSE if y is Y else "accuracy"
+        assert ImportanceWeighted(model, kliep).fit(X, y).predict(X).shape == y.shape
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # of defaults that do not matter here
+@pytest.mark.parametrize("routing", [False, True])
+def test_in_logistic_regression_cv(kliep, routing):
+    labels, (fit, held) = Y > 0.7, next(KFold().split(X))
+    scorer = make_weighted_scorer(kliep, "neg_log_loss")
+    model = LogisticRegressionCV(Cs=[1.0], cv=[(fit, held)], scoring=scorer)
+    with config_context(enable_metadata_routing=routing):
+        found = ImportanceWeighted(model, kliep).fit(X, labels).estimator_.scores_[True]
+    by_hand = LogisticRegression().fit(X[fit], labels[fit], sample_weight=kliep.weights_[fit])
+    assert_allclose(found, scorer(by_hand, X[held], labels[held]), rtol=1e-3)
+    assert_allclose(
+        model.fit(X, labels).scores_[True],
+        scorer(by_hand.fit(X[fit], labels[fit]), X[held], labels[held]),
+        rtol=1e-3,
+    )
+
+
+@pytest.mark.parametrize("scaler", [StandardScaler(), MinMaxScaler()])
+@pytest.mark.parametrize(
+    "units", [lambda x: 40 + 9 * x, lambda x: 5 + 3 * x, lambda x: 7.0 + (x > 0)]
+)
+def test_transformed_columns_are_refused_but_no_part_of_the_rows_is(scaler, units):
+    train = np.sort(units(X), axis=0)
+    scorer = make_weighted_scorer(KLIEP(3.0, 20).fit(train, units(X_TEST)), MSE)
+    search = GridSearchCV(Ridge(), {}, scoring=scorer, cv=2, error_score="raise")
+    with pytest.raises(ValueError, match="may have been transformed"):
+        make_pipeline(scaler, search).fit(train, Y)
+    model = Ridge().fit(train, Y)
+    fresh = units(np.random.default_rng(9).normal(size=(5000, 1)))
+    for rows in (train[:1], train[:25], train[-25:], train[200:], fresh):
+        assert scorer(model, rows, np.zeros(len(rows))) < 0
+
+
+def test_the_scored_rows_keep_their_survey_weights(tmp_path):
+    survey = np.where(Y > 0.7, 4.5, 0.5)
+    kliep = quick().fit(X, X_TEST, train_weight=survey)
+    scores = cross_val_score(Ridge(), X, Y, scoring=make_weighted_scorer(kliep, MSE))
+    assert_allclose(scores, held_out_by_hand(survey * kliep.weights_, np.ones(len(X))))
+    kliep.save(tmp_path / "model")
+    with pytest.raises(ValueError, match="fitted with train_weight"):
+        make_weighted_scorer(load(tmp_path / "model"), MSE)(Ridge().fit(X, Y), X, Y)

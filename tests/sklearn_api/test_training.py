@@ -14,7 +14,13 @@ from sklearn.ensemble import VotingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_score, cross_validate
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    cross_val_predict,
+    cross_val_score,
+    cross_validate,
+)
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -180,11 +186,41 @@ def test_each_fold_gets_all_of_x_test(routing):
         assert_allclose(fitted.sample_weight_, quick().fit(X[rows], X_TEST).weights_)
 
 
-def test_an_x_test_that_cross_validation_splits_is_reported(routing):
+def test_an_x_test_that_cross_validation_splits_is_refused(routing):
     model, same = ImportanceWeighted(Ridge(), quick()), slice(len(X_TEST))
-    model.fit(X[same], Y[same], X_test=X_TEST)  # nothing splits it here, so no warning
-    with pytest.warns(UserWarning, match="only a part of X_test"):
-        cross_val_score(model, X[same], Y[same], params={"X_test": X_TEST})
+    whole = clone(model).fit(X[same], Y[same], X_test=X_TEST)  # nothing splits it here
+    assert whole.weighter_.report().n_test == len(X_TEST)
+    for validate in (cross_val_score, cross_val_predict):
+        with pytest.raises(ValueError, match="only a part of X_test"):
+            validate(model, X[same], Y[same], params={"X_test": X_TEST})
+
+
+@pytest.mark.parametrize("name", ["y", "sample_weight", "train_groups", "groups", "init_score"])
+def test_values_in_another_order_are_refused(name):
+    train = pd.DataFrame(X).sort_values(0)
+    arguments = {"y": Y[train.index], name: pd.Series(COUNTS)}
+    with pytest.raises(ValueError, match=rf"Pass {name}\.loc\[X\.index\]"):
+        ImportanceWeighted(Ridge(), quick()).fit(train, X_test=X_TEST, **arguments)
+
+
+def test_columns_of_a_shuffled_dask_frame_are_computed_together(kliep):
+    dd = pytest.importorskip("dask.dataframe")
+    table = dd.from_pandas(pd.DataFrame({"x": X[:, 0], "y": Y, "n": COUNTS}), 4).shuffle("n")
+    model = ImportanceWeighted(Ridge(), kliep).fit(table[["x"]], table.y, sample_weight=table.n)
+    by_hand = Ridge().fit(X, Y, sample_weight=COUNTS * kliep.weights_)
+    assert_allclose(model.estimator_.coef_, by_hand.coef_)
+
+
+def test_a_fitted_weighter_brings_its_survey_weights(tmp_path):
+    kliep = quick().fit(X, X_TEST, train_weight=COUNTS, train_groups=np.arange(len(X)) // 5)
+    for rows in (slice(None), slice(None, None, -3)):
+        model = ImportanceWeighted(Ridge(), kliep).fit(X[rows], Y[rows])
+        assert_allclose(model.sample_weight_, (COUNTS * kliep.weights_)[rows])
+    kliep.save(tmp_path / "model")
+    model = ImportanceWeighted(Ridge(), load(tmp_path / "model"))
+    with pytest.raises(ValueError, match="Pass sample_weight here too"):
+        model.fit(X, Y)
+    assert_allclose(model.fit(X, Y, sample_weight=COUNTS).sample_weight_, COUNTS * kliep.weights_)
 
 
 def test_only_an_unfitted_weighters_parameters_can_be_searched(kliep):
