@@ -20,6 +20,8 @@ _MANY_COUNTS = 30  # so many counts share a factor by chance once in a billion t
 _DEPENDENCE = 10  # columns that go together make rows repeat up to so much more than expected
 _MASS_POINT = 10  # times the usual number of copies
 _RARE_COPYING = 0.05  # if more rows than this have extra copies, a large number is just one more
+_MOST_OUTCOMES = 12  # values by which a published table splits each cell
+_FULL_CELLS = 0.75  # of its cells have all of them, if empty rows were left out
 _MAX_DRAWS = 10**9  # the most that NumPy deals into folds
 
 
@@ -48,6 +50,19 @@ class Repeats:
             return self._fills(self._grid.sum())
         shared = self._times[1 - side][self._times[side] > 0] > 0
         return bool(weight @ shared > weight.sum() / 2) or self._fills(self._grid.sum())
+
+    def are_split_counts(self, repeats: Indices, origin: Indices, weight: Floats) -> bool:
+        """Tell a table of counts that has a row for each cell and each value of an outcome.
+
+        Sampled people fill cells unevenly. Where a design evens them out, a cell has one weight.
+        """
+        most = repeats.max()
+        if not 1 < most <= _MOST_OUTCOMES or (weight % 1).any() or len(repeats) < 2:
+            return False
+        if np.mean(repeats == most) < _FULL_CELLS or not self._fills(self._grid.sum()):
+            return False
+        mean = np.bincount(origin, weight) / repeats
+        return bool(np.mean(weight != mean[origin]) > 0.5)
 
     def _without_copies(self, side: int, repeats: Indices) -> Indices:
         # A lone sample is one of the few columns that have margins, which repeat by chance.

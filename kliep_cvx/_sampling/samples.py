@@ -1,6 +1,6 @@
 """Prepare the data once: the training sample, and a target that is test rows or margins."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from .._tables.frames import columns_of
 from .._tables.keys import Keys, combined, scramble
 from .._tables.schema import Schema, learn_column, numeric_schema
 from .._tables.stream import Part, RowStream
-from .._types import Floats, Indices
+from .._types import Floats, Indices, sum_by
 from .margins import Margins
 from .ranks import Ranked
 from .seeds import Seeds
@@ -76,9 +76,13 @@ def prepare(
     target: RowStream | Margins,
     seeds: Seeds,
     n_centers: int = 1,
-    infinities: bool = False,
+    automatic: bool = False,
 ) -> Samples:
-    """Learn the schema from a subsample of each table, and code the tables by it."""
+    """Learn the schema from a subsample of each table, and code the tables by it.
+
+    For ``automatic`` features an infinity is the most extreme value, and a text that one row alone
+    has is no level.
+    """
     streams = [train] if isinstance(target, Margins) else [train, target]
     rng, schema = seeds.stream("draw"), numeric_schema(train.names, train.n_columns)
     positions = [schema.positions(s.names, s.n_columns, s.role) for s in streams]
@@ -86,14 +90,16 @@ def prepare(
     chosen = [choose_rows(rows.n_rows, limit, rng) for rows in streams]
     pieces = [rows.take(at) for rows, at in zip(streams, chosen, strict=True)]
     tables = [[table for table, _ in taken] for taken in pieces]
-    schema = schema.learn(tables, positions, [s.n_rows for s in streams], infinities)
-    streams = [coded(rows, schema) for rows in streams]
+    schema = schema.learn(tables, positions, [s.n_rows for s in streams], automatic)
     limit = _subsample_limit(schema.width, n_centers)
-    drawn = list(map(partial(_drawn, limit, rng), streams, pieces, chosen))
-    subsamples, ranked = observe(drawn, [column.kind == "text" for column in schema.columns])
+    drawn = list(map(partial(_drawn, schema, limit, rng), streams, pieces, chosen))
+    is_text = [column.kind == "text" for column in schema.columns]
+    if any(is_text):
+        schema = _count_levels(schema, drawn, is_text, pool=automatic)
+    subsamples, ranked = observe(drawn, is_text)
     shares = [min(len(at), limit) / s.n_rows for at, s in zip(chosen, streams, strict=True)]
     sides = [
-        Sample(rows, subsample, subsample.whole_size(share), share)
+        Sample(coded(rows, schema), subsample, subsample.whole_size(share), share)
         for rows, subsample, share in zip(streams, subsamples, shares, strict=True)
     ]
     return Samples(
@@ -160,9 +166,14 @@ def _subsample_limit(width: int, n_centers: int) -> int:
 
 
 def _drawn(
-    limit: int, rng: np.random.Generator, sample: RowStream, pieces: list[Part], positions: Indices
+    schema: Schema,
+    limit: int,
+    rng: np.random.Generator,
+    sample: RowStream,
+    pieces: list[Part],
+    positions: Indices,
 ) -> Drawn:
-    rows, weight = sample.through_steps(pieces)
+    rows, weight = coded(sample, schema).through_steps(pieces)
     keep = choose_rows(len(rows), limit, rng)
     keep = keep[weight[keep] > 0]
     if not len(keep):
@@ -179,6 +190,26 @@ def _drawn(
             )
     rows = rows if len(keep) == len(rows) else rows.take(keep, axis=0)
     return Drawn(rows, weight[keep], group, positions[keep], sample.n_rows)
+
+
+def _count_levels(schema: Schema, drawn: list[Drawn], is_text: list[bool], pool: bool) -> Schema:
+    """Find the rare levels. The drawn rows are recoded in place if some are pooled."""
+    times = [np.ones(len(sample.rows)) for sample in drawn]
+    if any(sample.weight.max() > 1 and not (sample.weight % 1).any() for sample in drawn):
+        for side, subsample in enumerate(observe(drawn, is_text)[0]):
+            if subsample.reading == "counts":
+                times[side] = drawn[side].weight
+    columns = list(schema.columns)
+    for index in np.flatnonzero(is_text):
+        old, size = columns[index], len(columns[index].levels)
+        codes = [np.nan_to_num(s.rows[:, index], nan=size + 1).astype(np.intp) for s in drawn]
+        rows = sum_by(np.concatenate(codes), np.concatenate(times), size)[:size]
+        new = columns[index] = old.counted(rows, pool)
+        if len(new.levels) < size:
+            recoded = np.array([*map(new.code_of, old.levels), len(new.levels), np.nan])
+            for sample, cells in zip(drawn, codes, strict=True):
+                sample.rows[:, index] = recoded[cells]
+    return replace(schema, columns=tuple(columns))
 
 
 def _cluster_keys(sample: Sample) -> RowStream | None:

@@ -114,7 +114,9 @@ def _merge(
     kept = np.empty(len(times), dtype=np.intp)
     kept[origin] = np.arange(len(origin))
     weight = sum_by(origin, drawn.weight)
-    if group is None:
+    if group is None and repeats.are_split_counts(times, origin, drawn.weight):
+        counts, reading = counted(weight), "counts"
+    elif group is None:
         counts, reading = repeats.read(side, times, weight)
     elif len(np.unique(number)) == len(number) and repeats.are_counts(side, weight):
         counts, reading = counted(weight), "counts"

@@ -114,6 +114,8 @@ _SCHEMA = record(
             levels=each(TEXT)
             .must("distinct, and counted", lambda v, at: len(set(v)) == len(v) == at.other_code)
             .must("empty unless of text", lambda levels, at: at.kind == "text" or not levels),
+            rare=unsaved(lambda at: frozenset()),
+            new_share=number(SHARE),
             anchors=_COMMON_VALUES.under(""),
             infinities=each(number())
             .must("a range", lambda ends, at: not ends or (len(ends) == 2 and ends[0] < ends[1]))

@@ -209,7 +209,7 @@ class KLIEP(Weighter):
 
     def _prepare(self, tables: Tables) -> Samples:
         train, test = (own_columns(rows, self._result.schema) for rows in tables.sides)
-        return prepare(train, test, Seeds.of(self.random_state), infinities=True)
+        return prepare(train, test, Seeds.of(self.random_state), automatic=True)
 
     def _report_on(self, tables: Tables, samples: Samples, weights: RowStream) -> Report:
         result = self._result

@@ -181,6 +181,8 @@ class LogLinearKLIEP(Weighter):
         finish = partial(
             _finished, program.schema, solved.model, own, stated.samples, solved.weights
         )
+        # Only the samples can tell whether a row counts for many, and so its level is not rare.
+        now = now or (any(r.weighted for r in own.sides) and any(c.rare for c in program.columns))
         result = finish() if now else _PendingResult(program.schema, solved.model, finish)
         self.base_ = stated.base
         fitted = self._conclude(tables.train, stated.samples, solved, result)
@@ -266,9 +268,9 @@ def _prepare(
     """Prepare the balanced columns, or with test rows all, since the others show what is left."""
     if tables.test is None:
         rows = own_columns(tables.train, schema, schema.parts[0].names)
-        return prepare(rows, margins or Margins({}), seeds, infinities=True)
+        return prepare(rows, margins or Margins({}), seeds, automatic=True)
     train, test, unread = shared_columns(schema, tables.train, tables.test)
-    return replace(prepare(train, test, seeds, infinities=True), unread=unread)
+    return replace(prepare(train, test, seeds, automatic=True), unread=unread)
 
 
 def _finished(
@@ -279,6 +281,10 @@ def _finished(
     weights: RowStream,
 ) -> FitResult[LogLinearModel]:
     report = diagnose_log_linear(samples(), weights, model, schema.parts[0].columns)
+    common = {c.name: set(c.levels) - c.rare for c in samples().schema.columns}
+    own = [replace(c, rare=c.rare - common[c.name]) for c in schema.parts[0].columns]
+    parts = [replace(schema.parts[0], columns=tuple(own)), *schema.parts[1:]]
+    schema = ChosenSchema.of(parts, schema.inputs, schema.named)
     return FitResult(schema, model, report, *remember(tables, schema))
 
 

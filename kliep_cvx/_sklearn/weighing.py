@@ -55,12 +55,11 @@ def weigh(weighter: Any, tables: Tables) -> Fit:
     if to_margins and tables.train.n_rows != result.report.n_train:
         raise _other_rows()
     tables = _with_own_design(weighter, tables)
-    rows = coded(_readable(tables.train, weighter), result.schema)
-    log_weights = rows.then(weighter._log_weights, result.model.ratio.n_dimensions).cached()
+    log_weights = weighter._through(tables.train, weighter._log_weights).cached()
     weights = _with_mean_one(log_weights, *weighter._bounds)
     differences = covariance = None
     if to_margins:
-        features = result.model.ratio.features
+        rows, features = coded(tables.train, result.schema), result.model.ratio.features
         differences = rows.then(features.differences, len(features))
         left = rows.reduce_beside(weights, features.weighted_means, np.add)
         if not np.allclose(left, result.model.left, rtol=0, atol=_SAME_MEANS):

@@ -56,9 +56,8 @@ class Weighter(BaseEstimator):
     def score(self, X_test: Any) -> float:
         """Return J, the mean log weight of rows from the test population."""
         check_is_fitted(self)
-        rows = coded(open_rows(X_test, "X_test"), self._result.schema)
-        width = self._result.model.ratio.n_dimensions
-        return float(rows.then(self._log_weights, width).reduce(np.dot, add))
+        rows = open_rows(X_test, "X_test")
+        return float(self._through(rows, self._log_weights).reduce(np.dot, add))
 
     def report(self) -> Report:
         """Return the verdict on the weights, and the figures behind it."""
@@ -104,8 +103,13 @@ class Weighter(BaseEstimator):
         return partial(_log_weights, self._result.model.ratio, *self._bounds)
 
     def _evaluate(self, rows: RowStream, step: Step, name: str) -> Any:
-        rows = coded(rows, self._result.schema)
-        return rows.then(step, self._result.model.ratio.n_dimensions).evaluate(name)
+        return self._through(rows, step).evaluate(name)
+
+    def _through(self, rows: RowStream, step: Step) -> RowStream:
+        """Code any rows, and add a step that uses the ratio."""
+        result = self._result
+        result.schema.require_known_levels(rows)
+        return coded(rows, result.schema).then(step, result.model.ratio.n_dimensions)
 
     def _conclude(
         self, train: RowStream, samples: Callable[[], Samples], solved: Solved[Any], result: Any

@@ -2,6 +2,8 @@
 
 import datetime as dt
 import re
+from collections import Counter
+from collections.abc import Collection, Iterable
 from decimal import Decimal
 from typing import Any
 
@@ -26,6 +28,18 @@ def level_name(value: Any) -> str:
     if isinstance(value, float | np.floating | Decimal):
         value = int(value) if float(value).is_integer() else float(value)
     return _plain_spelling(str(value))
+
+
+def caseless(levels: Collection[str]) -> dict[str, str]:
+    """Map each level's form without case to that level, unless two levels share the form."""
+    forms = Counter(level.casefold() for level in levels)
+    return {level.casefold(): level for level in levels if forms[level.casefold()] == 1}
+
+
+def merged_levels(known: Collection[str], more: Iterable[str]) -> set[str]:
+    """Add to the known levels those that are not one of them in another case."""
+    forms = caseless(known)
+    return {*known, *(level for level in more if level.casefold() not in forms)}
 
 
 def version_1_names(value: Any) -> list[str]:

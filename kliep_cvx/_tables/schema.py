@@ -6,7 +6,7 @@ text among its column's levels. NaN is a missing value of any kind.
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,13 +15,17 @@ import numpy as np
 from .._types import Floats
 from .cells import Cells
 from .frames import Frame, Table, columns_of
-from .levels import level_name, names_a_typed_value, version_1_names
+from .levels import caseless, level_name, merged_levels, names_a_typed_value, version_1_names
 from .rounding import Anchors, learn_anchors
+from .sealing import SHARED_BY, coarse, sealed
+from .stream import RowStream
 
 _FEW_LEVELS = 20  # in so small a table, an id cannot be told from a category
 _ID_SHARE = 0.8  # of rows whose text is on no other row; real ids have placeholders and repeats
 _BEYOND = 0.25  # of the range: an infinity stands apart, but does not squash the other values
 _LARGEST = float(np.finfo(float).max)
+_FEW_ROWS = 5  # any fewer can all be new, however seldom new levels were at the fit
+_BY_CHANCE = 1e-3  # new levels that are as likely as this are no sign of another coding
 SPREAD_LEVELS = 100  # the most levels of a column that get a dimension each
 
 
@@ -34,6 +38,9 @@ class Column:
     levels: tuple[str, ...] = ()
     anchors: Anchors | None = None
     infinities: tuple[float, float] | None = None  # what stands for each; None refuses them
+    rare: frozenset[str] = frozenset()  # the levels that a saved file must not spell
+    salt: str = ""  # with which a saved file sealed them
+    new_share: float = 0.0  # Good and Turing's chance that a fresh row has a new level
 
     def code(self, cells: Cells, role: str) -> Floats:
         """Return the cells as floats, before anchors and infinities are dealt with."""
@@ -44,13 +51,42 @@ class Column:
         values, index = cells.distinct()
         codes = np.array([*map(self._codes.get, values), np.nan], dtype=float)
         for unknown in np.flatnonzero(np.isnan(codes[:-1])):
-            codes[unknown] = self._code_of(values[unknown])
+            codes[unknown] = self.code_of(values[unknown])
         return codes[index]
 
-    def _code_of(self, value: Any) -> int:
-        names = [] if isinstance(value, str) else version_1_names(value)
-        found = (self._codes.get(name) for name in [*names, level_name(value)])
+    def code_of(self, value: Any) -> int:
+        """Find a value among the levels: as it is, and else in another case."""
+        names = [*([] if isinstance(value, str) else version_1_names(value)), level_name(value)]
+        if self.salt:
+            names.append(sealed(names[-1], self.salt))
+        found = [*map(self._codes.get, names), *(self._caseless.get(n.casefold()) for n in names)]
         return next((code for code in found if code is not None), len(self.levels))
+
+    def counted(self, rows: Floats, pool: bool = False) -> "Column":
+        """Note which levels are rare, given the rows of each. ``pool`` drops those of one row."""
+        if self.kind != "text":
+            return self
+        pairs = [pair for pair in zip(self.levels, rows, strict=True) if pair[1] > 1 or not pool]
+        return replace(
+            self,
+            levels=tuple(level for level, _ in pairs),
+            rare=frozenset(level for level, count in pairs if count < SHARED_BY),
+            new_share=float(np.sum(rows == 1) / max(rows.sum(), 1)),
+        )
+
+    def require_a_known_level(self, cells: Cells, role: str) -> None:
+        """Refuse a whole column of new levels, unless this column often has new ones."""
+        values, index = cells.distinct()
+        n_rows = np.count_nonzero(index >= 0)
+        # Rows with one text may be one customer's, so together they count as just one more draw.
+        if n_rows < _FEW_ROWS or self.new_share ** min(n_rows, len(values) + 1) > _BY_CHANCE:
+            return
+        if self.levels and all(self.code_of(value) == len(self.levels) for value in values):
+            raise ValueError(
+                f"Column {self.name!r} of {role} has none of the levels that the weighter knows: "
+                f"it holds {level_name(values[0])!r}, and the fit saw levels such as "
+                f"{next((v for v in self.levels if v), '')!r}. Spell or code them as in the fit."
+            )
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -58,8 +94,13 @@ class Column:
         return {level_name(level): code for level, code in exact.items()} | exact
 
     @cached_property
+    def _caseless(self) -> dict[str, int]:
+        return {form: self._codes[level] for form, level in caseless(self.levels).items()}
+
+    @cached_property
     def _takes_typed_values(self) -> bool:
-        return self.kind == "text" and any(map(names_a_typed_value, self.levels))
+        hidden = bool(self.salt or self.new_share)  # it had levels that it no longer shows
+        return self.kind == "text" and (hidden or any(map(names_a_typed_value, self.levels)))
 
 
 def learn_column(
@@ -80,7 +121,7 @@ def learn_column(
 
 
 def _beyond(finite: Floats) -> tuple[float, float]:
-    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
+    low, high = coarse(float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
     step = _BEYOND * high - _BEYOND * low or abs(high) or 1.0
     return max(low - step, -_LARGEST), min(high + step, _LARGEST)
 
@@ -88,12 +129,12 @@ def _beyond(finite: Floats) -> tuple[float, float]:
 def _learn_text(
     name: str, samples: Sequence[Sequence[Cells]], kinds: list[set[str]], n_rows: Sequence[int]
 ) -> Column:
-    counts = list(map(_count_levels, samples))
+    counts = list(map(count_levels, samples))
     train, test = [*counts, Counter()][:2]
     if train and test and train.keys().isdisjoint(test) and not all("text" in k for k in kinds):
         here, there = ("text" if "text" in found else min(found) for found in reversed(kinds))
         raise _other_kind(name, here, "X_test", there)
-    levels = sorted(train.keys() | test.keys())
+    levels = sorted(merged_levels(train, test))
     drawn = [sum(len(piece.distinct()[1]) for piece in pieces) for pieces in samples]
     alone = sum(map(_rows_alone, counts, drawn, n_rows))
     if len(levels) > _FEW_LEVELS and alone > _ID_SHARE * (train.total() + test.total()):
@@ -105,7 +146,7 @@ def _learn_text(
     return Column(name, "text", tuple(levels))
 
 
-def _count_levels(pieces: Sequence[Cells]) -> Counter[str]:
+def count_levels(pieces: Sequence[Cells]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for piece in pieces:
         names, index = piece.levels()
@@ -184,6 +225,16 @@ class Schema:
             for index, column in enumerate(self.columns):
                 coded[:, index] = column.code(cells[positions[index]], role)
         return self._made_finite(self._snapped(coded), role)
+
+    def require_known_levels(self, rows: RowStream) -> None:
+        """Refuse a table in memory whose texts are plainly coded otherwise than at the fit."""
+        if rows.lazy or all(column.kind != "text" for column in self.columns):
+            return
+        cells = columns_of(rows.parts[0][0])
+        positions = self.positions(rows.names, rows.n_columns, rows.role)
+        for column, position in zip(self.coded_columns, positions, strict=True):
+            if column.kind == "text":
+                column.require_a_known_level(cells[position], rows.role)
 
     def learn(
         self,

@@ -173,3 +173,15 @@ def test_discrete_rows_repeat_by_chance_even_where_the_samples_do_not_meet():
     train, test = rng.poisson(0.7, (2, 1000, 5))
     assert prepared(train, test + 3).train.size == pytest.approx(1000)
     assert prepared(np.tile(train, (3, 1)), test + 3).train.size == pytest.approx(1000)
+
+
+def test_counts_that_are_split_by_an_outcome_are_counts_and_survey_weights_are_not():
+    rng = np.random.default_rng(0)
+    cells = np.array([(age, sex) for age in range(4) for sex in range(2)])
+    people = cells[rng.integers(0, 8, 60)]
+    for X, weight, reading in [
+        (cells.repeat(2, axis=0), rng.integers(20, 900, 16), "counts"),
+        (people, rng.integers(20, 900, 60), "rows"),
+        (cells.repeat(5, axis=0), rng.integers(20, 900, 8).repeat(5), "rows"),
+    ]:
+        assert prepared(X, people, train_weight=weight).train.subsample.reading == reading

@@ -19,7 +19,7 @@ from kliep_cvx._saving import archive
 from samples import customer_samples, customers, overlap_aside, shifted
 
 TRAIN, TEST = customer_samples()
-NEW = customers(50, 2).assign(plan="unheard of")
+NEW = customers(50, 2).assign(plan=["unheard of", "plus"] * 25)
 
 
 @overlap_aside

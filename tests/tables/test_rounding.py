@@ -116,3 +116,20 @@ def test_a_saved_model_still_recognises_a_cast(tmp_path):
     model = KLIEP().fit(train, test)
     model.save(tmp_path / "model.npz")
     assert (load(tmp_path / "model.npz").predict(np.float32(train)) == model.predict(train)).all()
+
+
+@pytest.mark.parametrize("form", [".4g", ".5g", ".6g", ".4f", ".8e"])
+def test_a_column_written_with_fewer_digits_is_coded_alike(form):
+    for column in (COLUMNS["sevenths"], COLUMNS["two values"], 100 * STEPS / 3):
+        written = np.array([float(format(value, form)) for value in column])
+        for train, test in (coded(column, written), coded(written, column)):
+            assert (train == test).all()
+            assert len(set(train)) == len(set(column))
+
+
+def test_five_digits_are_recognised_at_predict_and_a_typed_change_is_a_change():
+    sevenths = COLUMNS["sevenths"]
+    fitted, _, new = coded(sevenths, sevenths, [float(f"{value:.5g}") for value in sevenths])
+    assert (fitted == new).all()
+    old, raised = coded(99.99 + 50 * STEPS, 100 + 50 * STEPS)
+    assert (raised > old).all()

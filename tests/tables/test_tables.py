@@ -102,7 +102,7 @@ def test_a_category_that_the_test_sample_lacks_gets_little_weight():
 @both_modes
 def test_all_new_categories_share_one_finite_weight(settings):
     model = KLIEP(**settings).fit(TRAIN, TEST)
-    moon, mars = (model.predict(TRAIN.assign(area=name)) for name in ("moon", "mars"))
+    moon, mars = (model.predict(TRAIN[:4].assign(area=name)) for name in ("moon", "mars"))
     assert moon.equals(mars)
     assert 0.1 < moon.mean() < 10
 

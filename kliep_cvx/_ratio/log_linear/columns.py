@@ -1,6 +1,8 @@
 """Decide which columns are balanced, and learn their kinds and all their levels."""
 
+from collections import Counter
 from functools import partial
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,8 @@ import numpy as np
 from ..._sampling.margins import MISSING, check_levels
 from ..._tables.chosen import ChosenSchema, find_column
 from ..._tables.frames import Frame, Table, columns_of
-from ..._tables.schema import Column, Schema
+from ..._tables.levels import merged_levels
+from ..._tables.schema import Column, Schema, count_levels
 from ..._tables.stream import RowStream
 from ..._types import Floats
 
@@ -74,7 +77,8 @@ def _learn_columns(
         for rows, at in zip(streams, positions, strict=True)
     ]
     for index, *present in zip(texts, *found, strict=True):
-        name, levels = names[index], set().union(*present)
+        name, counts = names[index], sum(present, Counter())
+        levels = merged_levels(present[0], counts)
         if name in shares:
             check_levels(name, shares[name], levels)
             levels |= shares[name].keys() - {MISSING}
@@ -84,14 +88,15 @@ def _learn_columns(
                 f"{min(levels)!r}. If it is an id or free text, give the `columns` to balance "
                 "without it; convert it if it holds numbers or dates."
             )
-        columns[index] = Column(name, "text", tuple(sorted(levels)))
+        column = Column(name, "text", tuple(sorted(levels)))
+        columns[index] = column.counted(np.array([counts[level] for level in column.levels]))
     return columns
 
 
-def _levels(positions: list[int], table: Table | Floats, share: Floats) -> list[set[str]]:
+def _levels(positions: list[int], table: Table | Floats, share: Floats) -> list[Counter[str]]:
     cells = columns_of(table if share.all() else table[np.flatnonzero(share)])
-    return [set(cells[position].levels()[0]) for position in positions]
+    return [count_levels([cells[position]]) for position in positions]
 
 
-def _unions(one: list[set[str]], two: list[set[str]]) -> list[set[str]]:
-    return list(map(set.union, one, two))
+def _unions(one: list[Counter[str]], two: list[Counter[str]]) -> list[Counter[str]]:
+    return list(map(add, one, two))
