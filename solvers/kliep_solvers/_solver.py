@@ -1,15 +1,16 @@
 """What a solver is: a name, a function for each program that it takes, and its limits."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
 
-from ._programs import MIXTURE
-from ._programs.program import Answer, AnyProblem
+from ._program import CONSTRAINTS, Answer, Program
 from ._solution import USUAL_REMEDY
+
+MIXTURE = "mixture"  # the program that a plain function solves
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,11 @@ class Solver:
         ``function(problem, **options)`` returns a point on the simplex. It also gets ``tol``
         if it has a parameter of that name. It is only ever handed a :class:`Problem`; None
         declares a solver for ``other_programs`` alone.
+    takes : tuple of str, optional
+        The constraints that the function respects, among ``"max_weight"``, ``"min_weight"``,
+        ``"min_effective_share"`` and ``"constraints"``. It is handed no problem with another.
     takes_cap : bool, default False
-        Whether the function respects ``problem.max_weight``.
+        Short for ``"max_weight"`` in ``takes``.
     max_rows, max_columns, max_entries : int or None
         The most test rows, basis functions, and their product; None for no limit.
     other_programs : mapping, optional
@@ -40,7 +44,8 @@ class Solver:
     name: str
     function: Any = field(repr=False)
     _: KW_ONLY
-    takes_cap: bool = False
+    takes: Collection[str] = field(default=(), hash=False)
+    takes_cap: bool = field(default=False, repr=False)
     max_rows: int | None = field(default=None, repr=False)
     max_columns: int | None = field(default=None, repr=False)
     max_entries: int | None = field(default=100_000_000, repr=False)  # 800 MB if held whole
@@ -50,15 +55,24 @@ class Solver:
     remedy: str = field(default=USUAL_REMEDY, repr=False)
     requires: tuple[str, ...] = field(default=(), repr=False)
 
+    def __post_init__(self) -> None:
+        takes = {self.takes} if isinstance(self.takes, str) else set(self.takes)
+        if unknown := takes - set(CONSTRAINTS):
+            raise ValueError(f"takes may name {', '.join(CONSTRAINTS)}; got {unknown.pop()!r}.")
+        if self.takes_cap:
+            takes.add("max_weight")
+        object.__setattr__(self, "takes", tuple(name for name in CONSTRAINTS if name in takes))
+        object.__setattr__(self, "takes_cap", "max_weight" in takes)
+
     @property
     def programs(self) -> tuple[str, ...]:
         """The names of the programs that it takes; ``"mixture"`` is that of :class:`Problem`."""
-        own = () if self.function is None else (MIXTURE.name,)
+        own = () if self.function is None else (MIXTURE,)
         return (*own, *self.other_programs)
 
     def _on(self, program: str) -> "Solver":
         """Return a solver whose own function and limits are those for one of its programs."""
-        return self if program == MIXTURE.name else self._by_program[program]
+        return self if program == MIXTURE else self._by_program[program]
 
     @cached_property
     def _by_program(self) -> dict[str, "Solver"]:
@@ -69,10 +83,13 @@ class Solver:
             return replace(method, name=self.name, requires=(*self.requires, *method.requires))
         return replace(self, function=method)
 
-    def _takes(self, program: str, capped: bool) -> bool:
-        return program in self.programs and (not capped or self._on(program).takes_cap)
+    def _refuses(self, program: str, constraints: Collection[str]) -> str:
+        """Name what it has not declared of a program and its constraints; empty if nothing."""
+        if program not in self.programs:
+            return f"the {program} program"
+        return " or ".join(name for name in constraints if name not in self._on(program).takes)
 
-    def _run(self, problem: AnyProblem, tol: float, options: Mapping[str, Any]) -> Answer:
+    def _run(self, problem: Program, tol: float, options: Mapping[str, Any]) -> Answer:
         keywords = {"tol": tol, **options} if "tol" in self._keywords[0] else options
         result = self.function(problem, **keywords)
         return result if isinstance(result, Answer) else Answer(result)

@@ -7,7 +7,7 @@ interior-point method does not have to choose among them.
 import numpy as np
 from scipy import sparse
 
-from .._rows import Floats
+from .._numerics import Floats
 from .containment import errors_as_solver_error
 
 # The multipliers become a certificate, so they are wanted to nearly the last digit. Callers scale

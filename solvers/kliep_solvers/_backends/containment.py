@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 
-from .._errors import SolverError
+from .._program import SolverError
 
 _STDOUT = 1
 # Two threads that each saved and restored the descriptor could leave it pointing at nothing.

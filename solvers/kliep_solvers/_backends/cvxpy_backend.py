@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._errors import SolverError
-from .._rows import Floats
+from .._numerics import Floats
+from .._program import SolverError
 from .containment import errors_as_solver_error, interrupt_deferred, stdout_discarded
 
 if TYPE_CHECKING:

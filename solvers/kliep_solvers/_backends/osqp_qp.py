@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._rows import Floats
+from .._numerics import Floats
 from .containment import errors_as_solver_error
 
 _SETTINGS = {

@@ -1,0 +1,116 @@
+"""Prove that no weights meet the targets, and find how much more slack would do."""
+
+import math
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._numerics import Floats
+from .._program import InfeasibleError
+from .ascent import ascend, exact_step
+from .passes import Evaluation
+from .rows import Block, dense
+
+if TYPE_CHECKING:
+    from .problem import LogLinearProblem
+
+
+_BRACKET = 1.004  # the bounds on the smallest slack end this close
+_ROOM = 1.001  # at the very smallest slack, the optimum has weights of 0
+_ROUNDS, _STEPS = 40, 30  # each round about halves the bracket, and in far fewer steps
+_NAMED = 10
+
+
+def refuse_if_impossible(problem: "LogLinearProblem", tol: float) -> None:
+    """Raise an `InfeasibleError` if it can be proved that all weights violate a constraint."""
+    slack, n_features = problem.slack, problem.shape[1]
+    low, high = (end - problem._offset for end in problem._rows.reduce(_ranges, _widest))
+    outside = np.maximum(low, -high) - slack  # what each feature needs even if it is alone
+    alone = np.zeros(n_features)
+    alone[outside.argmax()] = -np.sign(low[outside.argmax()])
+    at = problem._evaluate(np.zeros(n_features), True)
+    proof, enough = _bracket(problem, at, problem._evaluate(alone), tol)
+    if enough <= tol or proof.shortfall(slack) <= tol / 2:
+        return
+    direction = _pruned(problem, proof)
+    blamed = np.flatnonzero((direction != 0) | (outside > tol))
+    blamed = blamed[np.lexsort((-np.abs(direction[blamed]), -np.maximum(outside[blamed], 0)))]
+    known = problem.names or [f"feature {index}" for index in range(n_features)]
+    names = [known[index] for index in blamed.tolist()]
+    raise _refusal(problem, list(dict.fromkeys(names)), direction, enough)
+
+
+def _bracket(
+    problem: "LogLinearProblem", at: Evaluation, proof: Evaluation, tol: float
+) -> tuple[Evaluation, float]:
+    """Bisect on the further slack. Any point bounds it from below, and its weights from above."""
+    slack = problem.slack
+    low, high = proof.shortfall(slack), at.violation(slack)
+    for _ in range(_ROUNDS):
+        if high <= max(tol, _BRACKET * low):
+            break
+        trial = low + (high - low) / 4 if low else tol / 2
+        near = trial + (high - trial) / 4 if low else tol
+        wider = slack + trial
+        for tried in islice(ascend(problem._evaluate, at, wider, exact_step), _STEPS):
+            if tried.shortfall(slack) > low:
+                proof, low = tried, tried.shortfall(slack)
+            high = min(high, tried.violation(slack))
+            if low > trial:
+                break  # this point is running off, so it is no place to start from
+            if tried.objective(wider) > at.objective(wider):
+                at = tried
+            if high <= near:
+                break
+    return proof, high
+
+
+def _pruned(problem: "LogLinearProblem", proof: Evaluation) -> Floats:
+    """Drop the direction's small entries, as far as what is left still proves nearly as much."""
+    size = np.abs(proof.x)
+    for cut in (0.5, 0.1, 0.01):
+        x = np.where(size >= cut * size.max(), proof.x, 0)
+        if problem._evaluate(x).shortfall(problem.slack) >= proof.shortfall(problem.slack) * 0.9:
+            return x / size.max()
+    return proof.x / size.max()
+
+
+def _refusal(
+    problem: "LogLinearProblem", names: list[str], direction: Floats, further: float
+) -> InfeasibleError:
+    even = not np.ptp(problem.slack)
+    needed = _rounded_up(_ROOM * further + (problem.slack[0] if even else 0))
+    listed = ", ".join(names[:_NAMED])
+    if len(names) > _NAMED:
+        listed += f" and {len(names) - _NAMED} more"
+    limits, remedies = [], ["Allow more than that"]
+    if problem.min_weight:
+        limits.append(f"at least {problem.min_weight:g}")
+        remedies.append("lower min_weight")
+    if problem.max_weight:
+        limits.append(f"at most {problem.max_weight:g}")
+        remedies.append("raise max_weight")
+    weights = f"weights of {' and '.join(limits)}" if limits else "weights"
+    amount = f"{needed:g}" if even else f"{needed:g} more for every column"
+    return InfeasibleError(
+        f"No {weights} on the training rows can meet the targets for {listed}. "
+        f"The smallest slack that would do is {amount}, at which few rows may carry the weight. "
+        f"{', '.join(remedies)}, merge rare levels, or balance fewer columns.",
+        direction,
+        np.full(len(direction), needed) if even else problem.slack + needed,
+    )
+
+
+def _rounded_up(value: float) -> float:
+    """Round up to three digits."""
+    unit = 10.0 ** (math.floor(math.log10(value)) - 2)
+    return float(f"{math.ceil(value / unit) * unit:.3g}")
+
+
+def _ranges(block: Block) -> tuple[Floats, Floats]:
+    return dense(block.matrix.min(axis=0)).ravel(), dense(block.matrix.max(axis=0)).ravel()
+
+
+def _widest(one: tuple[Floats, Floats], two: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    return np.minimum(one[0], two[0]), np.maximum(one[1], two[1])

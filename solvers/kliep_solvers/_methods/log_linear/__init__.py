@@ -1,1 +1,0 @@
-"""Solvers of the log-linear program."""

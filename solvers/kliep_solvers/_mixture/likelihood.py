@@ -1,0 +1,154 @@
+"""The log likelihood of the test rows and its derivatives, in memory or in one pass."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .._numerics import Floats, Indices, Mask, log_or_minus_inf
+from .rows import KernelRows, positive_rows, scale_rows
+
+_VANISHED = 1e-100  # an entry is zeroed here, before it becomes a slow denormal number
+_START_COLUMNS = 20  # a first Hessian this small costs less than a gradient on all columns
+_LEFT_OUT = 0.1  # a row that keeps less of its value would hold up Newton's method
+
+_MAX_HARD_ENTRIES = 2_000_000  # 16 MB
+NEAR_FLOOR = 1e-25  # below this, a fitted value may owe digits to the floor on the matrix
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The function ``share @ log(matrix @ x)``. ``fitted`` always means ``matrix @ x``."""
+
+    matrix: Floats
+    share: Floats
+
+    def gradient(self, x: Floats, fitted: Floats) -> Floats:
+        return (self.share / fitted) @ self.matrix
+
+    def hessian(self, columns: Indices, fitted: Floats) -> Floats:
+        """Return minus the second derivatives on ``columns``."""
+        scaled = self.matrix.T[columns]
+        scaled *= np.sqrt(self.share) / fitted
+        return scaled @ scaled.T
+
+    def rescale(self, x: Floats) -> Floats:
+        """Return the best multiple of ``x``."""
+        return x / x.sum()
+
+    def em(self, steps: int) -> Floats:
+        """Take expectation-maximisation steps from the centre of the simplex."""
+        x = np.full(self.matrix.shape[1], 1 / self.matrix.shape[1])
+        for _ in range(steps):
+            x = x * self.gradient(x, self.matrix @ x)
+            x[x < _VANISHED] = 0
+        return x
+
+    def cover(self, x: Floats) -> Floats:
+        """Give each row that ``x`` neglects its own share, on its best column.
+
+        At the optimum no row's fitted value is below its share. Newton's method only doubles
+        a value that is too small at each step, so it would need hundreds to get there.
+        """
+        return self._lift(x, self.matrix @ x < self.share / 2)
+
+    def start(self, guess: Floats | None) -> Floats:
+        """Return a point with few columns in use that neglects no row."""
+        if guess is not None:
+            return self.cover(guess)
+        return self.thin(self.em(2), _START_COLUMNS)
+
+    def thin(self, x: Floats, count: int) -> Floats:
+        """Keep ``count`` entries, the largest, and the best column of each row they leave out."""
+        thinned = x.copy()
+        thinned[np.argsort(x)[:-count]] = 0
+        return self._lift(thinned, self.matrix @ thinned < _LEFT_OUT * (self.matrix @ x))
+
+    def _lift(self, x: Floats, rows: Mask) -> Floats:
+        if not rows.any():
+            return x
+        return x + np.bincount(self.matrix[rows].argmax(axis=1), self.share[rows], len(x))
+
+
+class Evaluation(NamedTuple):
+    """The objective and the gradient at a point, on every row and every column."""
+
+    x: Floats
+    objective: float
+    gradient: Floats
+
+
+@dataclass(frozen=True)
+class Sums:
+    """What some rows add up to at a point.
+
+    Hard rows, which the point fits badly, are kept whole instead of entering the easy rows'
+    derivatives: a quadratic describes their logarithms poorly.
+    """
+
+    objective: float
+    gradient: Floats
+    easy_gradient: Floats
+    easy_hessian: Floats
+    hard: list[Likelihood]
+
+
+def make_pass(
+    rows: KernelRows, log_b: Floats, x: Floats, columns: Indices, hard_below: float
+) -> Sums:
+    """Sum over all rows, with the Hessian on ``columns``."""
+    return rows.reduce(
+        partial(_summarize, log_b, x, columns, hard_below), partial(_merge, x, columns)
+    )
+
+
+def _summarize(
+    log_b: Floats, x: Floats, columns: Indices, hard_below: float, block: Floats, share: Floats
+) -> Sums:
+    block, share = positive_rows(block, share)
+    matrix = np.empty(block.shape, order="F")
+    offset = share @ scale_rows(block, log_b, out=matrix)
+    fitted = matrix @ x
+    objective, gradient = float(share @ np.log(fitted) + offset), (share / fitted) @ matrix
+    easy = Likelihood(matrix, share)
+    easy_gradient, hard = gradient, []
+    if (is_hard := fitted < hard_below).any():
+        hard = [Likelihood(matrix[is_hard], share[is_hard])]
+        easy = Likelihood(matrix, np.where(is_hard, 0, share))
+        easy_gradient = easy.gradient(x, fitted)
+    if fitted.min(initial=1) < NEAR_FLOOR:
+        objective, gradient = below_floor(log_b, x, block, share)
+    return Sums(objective, gradient, easy_gradient, easy.hessian(columns, fitted), hard)
+
+
+def _merge(x: Floats, columns: Indices, one: Sums, two: Sums) -> Sums:
+    gradient, hessian = one.easy_gradient + two.easy_gradient, one.easy_hessian + two.easy_hessian
+    hard = one.hard + two.hard
+    if sum(rows.matrix.size for rows in hard) > _MAX_HARD_ENTRIES:
+        rows = stack(hard, len(x))
+        fitted = rows.matrix @ x
+        keep, fold = np.array_split(np.argsort(fitted), 2)
+        folded = Likelihood(rows.matrix[fold], rows.share[fold])
+        gradient += folded.gradient(x, fitted[fold])
+        hessian += folded.hessian(columns, fitted[fold])
+        hard = [Likelihood(rows.matrix[keep], rows.share[keep])]
+    return Sums(one.objective + two.objective, one.gradient + two.gradient, gradient, hessian, hard)
+
+
+def stack(parts: list[Likelihood], n_basis: int) -> Likelihood:
+    """Join sets of rows, of which there may be none."""
+    matrix = np.vstack([np.empty((0, n_basis)), *(part.matrix for part in parts)])
+    return Likelihood(matrix, np.concatenate([np.empty(0), *(part.share for part in parts)]))
+
+
+def below_floor(
+    log_b: Floats, x: Floats, log_kernel: Floats, share: Floats
+) -> tuple[float, Floats]:
+    """Evaluate in the log domain, for a point that leaves some row almost nothing."""
+    log_matrix = log_kernel - log_b
+    used = x > 0
+    log_fitted = np.logaddexp.reduce(log_matrix[:, used] + log_or_minus_inf(x[used]), axis=1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        gradient = share @ np.exp(log_matrix - log_fitted[:, None])
+    return float(share @ log_fitted), np.nan_to_num(gradient, nan=np.inf, posinf=np.inf)

@@ -1,0 +1,195 @@
+"""The solvers that take Newton steps: by NumPy and SciPy, by OSQP, or by a cvxpy backend.
+
+A cone for every row would make each call of a backend slow. So it first solves the program itself
+on a few hundred rows. Then it corrects that point by quadratic programs, whose matrix sums up all
+the rows and has only as many rows as there are columns in use.
+"""
+
+from functools import partial
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri, dtrtrs
+from scipy.optimize import nnls
+
+from .._backends.clarabel_qp import solve_qp
+from .._backends.cvxpy_backend import Backend, BackendCalls, drop_tiny
+from .._backends.osqp_qp import run_osqp
+from .._numerics import RIDGE, Floats, Indices, ridge_cholesky
+from .._program import Answer
+from .constraints import Constraints
+from .likelihood import Likelihood
+from .problem import Problem
+from .sqp import dense_sqp, streamed_sqp
+
+_CURVATURE = 1e-10  # added to every column's, since one may reach no row at all
+_WHITENING_RIDGES = (1e-6, 1)  # nearly full whitening, then nearly none
+_CONVERGED = 1e-5  # a step with this residual is good enough; the next one corrects it
+_OSQP_ZERO = 1e-12  # OSQP's rounding around an entry of 0
+_SMALLEST_NORM = 1e-100  # guards the division for a constraint that is all zeros
+
+_MAX_STEPS = 100  # a guard only: narrow kernels take about 30
+# A backend's tolerance on a quadratic gives half as many digits of the step. Counting the step
+# in hundredths wins two of them back; whole units are the fallback, for a long step.
+_UNITS = (1e-2, 1.0)
+_STEP_ZERO = 1e-9  # an interior point never reaches 0, so less than this counts as 0
+_HARMLESS = 1e-9  # a step that loses more than this is no solution, whatever its status
+
+_FEW_ROWS = 300  # a call on this many costs about as much as the steps that it saves
+_EM_STEPS = 400  # far cheaper than one more call, and most unused columns have faded by then
+_FADED = 1e-3  # of the smallest share: a column with less is no row's main support
+_FIRST_COLUMNS = 40  # more than most optima use
+_NEW_COLUMNS = 10  # may enter in any round; more only in proportion
+_MAX_ROUNDS = 10  # after these, quadratic steps are the quicker way to finish
+_CONE_ZERO = 1e-10  # an interior point never reaches 0, so less than this counts as 0
+
+
+def newton(problem: Problem, *, tol: float, max_iter: int = 200) -> Answer:
+    """Solve by Newton steps, in a few passes if the test rows are streamed."""
+    if isinstance(problem.log_kernel, np.ndarray):
+        return dense_sqp(problem, _exact_qp, tol, max_iter)
+    return streamed_sqp(problem, problem.log_kernel, _exact_qp, tol, max_iter)
+
+
+def _exact_qp(hessian: Floats, slope: Floats, x: Floats, rows: Floats) -> Floats:
+    """Solve a step's QP as non-negative least squares, or by interior points under a cap."""
+    if not len(rows):
+        hessian.ravel()[:: len(x) + 1] += RIDGE  # a column may reach no row at all
+        factor = ridge_cholesky(hessian)
+        right = factor @ x + dtrtrs(factor, slope, trans=1)[0]
+        unconstrained = dtrtrs(factor, right)[0]
+        if unconstrained.min() >= 0:
+            return unconstrained
+        return nnls(factor, right, maxiter=100 * len(x))[0]
+    return solve_qp(hessian, slope + hessian @ x, rows, np.zeros(len(rows)))[0]
+
+
+def osqp_sqp(problem: Problem, *, tol: float, max_iter: int = 60) -> Answer:
+    """Solve by sequential quadratic programming, with OSQP for every step."""
+    return dense_sqp(problem, partial(_osqp_qp, {}), tol, max_iter)
+
+
+def _osqp_qp(
+    duals: dict[tuple[int, ...], Floats], hessian: Floats, slope: Floats, x: Floats, rows: Floats
+) -> Floats:
+    """Solve one step, starting from the ``duals`` of the last step that had the same shape.
+
+    A first-order method crawls on nearly collinear columns unless they are whitened, and on
+    nearly linear steps if they are. So try both.
+    """
+    identity = np.eye(len(x))
+    curvature, limits = hessian + _CURVATURE * identity, np.vstack([identity, -rows])
+    attempts = []
+    for ridge in _WHITENING_RIDGES:
+        basis = dtrtri(ridge_cholesky(hessian + ridge * identity))[0]
+        whitened = limits @ basis
+        norms = np.maximum(np.linalg.norm(whitened, axis=1), _SMALLEST_NORM)
+        result = run_osqp(
+            basis.T @ curvature @ basis,
+            -slope @ basis,
+            whitened / norms[:, None],
+            -limits @ x / norms,
+            duals=duals[rows.shape] * norms if rows.shape in duals else None,
+        )
+        attempts.append((result.residual, x + basis @ result.x, result.duals / norms))
+        if result.residual < _CONVERGED:
+            break
+    _, target, duals[rows.shape] = min(attempts, key=lambda attempt: attempt[0])
+    return np.where(target > _OSQP_ZERO, target, 0)
+
+
+def conic(backend: Backend, problem: Problem, *, tol: float, max_iter: int | None = None) -> Answer:
+    """Solve with the backend for every step, in a few passes if the test rows are streamed."""
+    calls = BackendCalls(backend.limited_to(max_iter))
+    start, qp = partial(_solve_on_few_rows, calls, tol / 2), partial(_backend_qp, calls)
+    if isinstance(problem.log_kernel, np.ndarray):
+        answer = dense_sqp(problem, qp, tol, _MAX_STEPS, start)
+    else:
+        answer = streamed_sqp(problem, problem.log_kernel, qp, tol, _MAX_STEPS, start)
+    if not calls.gave_point:
+        raise backend.no_point(calls.status)
+    return answer._replace(iterations=calls.iterations, status=calls.status)
+
+
+def _backend_qp(
+    calls: BackendCalls, hessian: Floats, slope: Floats, x: Floats, rows: Floats
+) -> Floats:
+    """Solve one step in the first unit that the backend can cope with; failing that, stay."""
+    import cvxpy as cp
+
+    factor = ridge_cholesky(hessian + RIDGE * np.eye(len(x)))
+    for unit in _UNITS:
+        step = cp.Variable(len(x))
+        limits = [x + unit * step >= 0]
+        if len(rows):
+            limits.append(rows @ x + (unit * rows) @ step <= 0)
+        loss = cp.sum_squares(drop_tiny(factor) @ step) / 2 - (slope / unit) @ step
+        if values := calls.run(cp.Problem(cp.Minimize(loss), limits), step):
+            target = np.maximum(x + unit * values[0], 0)
+            moved = target - x
+            if (slope - hessian @ moved / 2) @ moved > -_HARMLESS:
+                return np.where(target > _STEP_ZERO, target, 0)
+    return x
+
+
+def _solve_on_few_rows(
+    calls: BackendCalls, tol: float, model: Likelihood, constraints: Constraints
+) -> Floats:
+    """Return the backend's optimum on all the rows if they are few, or else on a subsample."""
+    few = model if len(model.share) <= _FEW_ROWS else _subsample(model)
+    x = few.em(_EM_STEPS)
+    working = few.thin(np.where(x > _FADED * few.share.min(), x, 0), _FIRST_COLUMNS) > 0
+    working[-1] |= constraints.capped
+    for _ in range(_MAX_ROUNDS):
+        found = _solve_cones(calls, few, constraints, working.nonzero()[0], constraints.repair(x))
+        if found is None:  # quadratic steps, which backends find easier, must do it all
+            return model.start(None)
+        x, violated = found, constraints.add_violated(found)
+        if few is not model:  # a subsample's exact optimum is no better a start
+            break
+        reduced = constraints.reduced(model.gradient(x, model.matrix @ x))
+        entering = np.flatnonzero(~working & constraints.promising(reduced))
+        if not violated and (reduced.max() - 1 <= tol or not len(entering)):
+            break
+        room = max(_NEW_COLUMNS, working.sum() // 2)
+        working[entering[np.argsort(-reduced[entering])[:room]]] = True
+    return model.cover(x)
+
+
+def _subsample(model: Likelihood) -> Likelihood:
+    """Choose rows to stand for all: half by their share, and half by their pull on the gradient."""
+    fitted = model.matrix @ model.em(2)
+    pull = model.share / fitted
+    chance = (model.share + pull / pull.sum()) / 2
+    # Even steps through the sorted rows need no generator, and cover good and bad fits alike.
+    order = np.argsort(fitted)
+    marks = (np.arange(_FEW_ROWS) + 0.5) / _FEW_ROWS
+    drawn = order[np.searchsorted(chance[order].cumsum(), marks)]
+    rows, counts = np.unique(drawn, return_counts=True)
+    weight = counts * model.share[rows] / chance[rows]
+    return Likelihood(model.matrix[rows], weight / weight.sum())
+
+
+def _solve_cones(
+    calls: BackendCalls,
+    model: Likelihood,
+    constraints: Constraints,
+    columns: Indices,
+    guess: Floats,
+) -> Floats | None:
+    """Return the backend's point on the simplex, if it has one.
+
+    Backends fail on badly scaled data, so each row is scaled to 1 at the guess, and the rows
+    are summed, not averaged. Subtracting the sum of the point takes the place of fixing it.
+    """
+    import cvxpy as cp
+
+    rows = constraints.rows[:, columns]
+    size = np.abs(rows).max(axis=0, initial=1)
+    matrix = model.matrix[:, columns] / size / (model.matrix @ model.cover(guess))[:, None]
+    y = cp.Variable(len(columns), nonneg=True)
+    objective = model.share @ cp.log(drop_tiny(matrix) @ y) - y @ (1 / size)
+    limits = [(rows / size) @ y <= 0] if len(rows) else []
+    x = np.zeros(len(guess))
+    if values := calls.run(cp.Problem(cp.Maximize(len(matrix) * objective), limits), y):
+        x[columns] = np.where(values[0] > _CONE_ZERO, values[0], 0) / size
+    return x / x.sum() if x.any() else None

@@ -1,0 +1,281 @@
+"""The KLIEP program over the simplex, with its certificate, which trusts no solver."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property, partial
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._backends.cvxpy_backend import drop_tiny
+from .._numerics import Floats, checked_shares, log_or_minus_inf
+from .._program import (
+    Answer,
+    Certificate,
+    CvxpyModel,
+    Program,
+    UnusablePointError,
+    checked_point,
+)
+from .constraints import Constraints
+from .likelihood import NEAR_FLOOR, Evaluation, below_floor, make_pass
+from .rows import (
+    KernelRows,
+    checked_kernel,
+    load_all_rows,
+    load_rows,
+    positive_rows,
+    reduce_rows,
+    relative_kernel,
+    scale_rows,
+)
+
+_SAME_AS_ONE = 1e-12  # under a cap this near 1, rounding hides the difference between weights
+_MEAN_ROUNDING = 1e-9  # in the log of the constant's mean over any number of rows
+
+_ROUNDING = 1e-14  # in a sum of some thousands of entries that should be 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Problem(Program):
+    """Maximise the mean of ``log(K @ alpha)`` over ``alpha >= 0`` with ``b @ alpha == 1``.
+
+    Solvers work on ``x = b * alpha``, a point on the simplex, and maximise
+    ``share @ log(matrix @ x) + offset``.
+
+    Parameters
+    ----------
+    log_kernel : array of shape (n_test, n_basis) or KernelRows
+        Log of each basis function at each test row.
+    log_mass : array of shape (n_basis,)
+        Log of each basis function's mean over the training rows.
+    test_weight, train_weight : array, optional
+        Non-negative row weights, on any scale. A ``KernelRows`` carries its own.
+    smoothing : float, default 0
+        Added to every mass to give ``b``. Weights are rescaled to a true mean of 1 afterwards.
+    train_log_kernel : array of shape (n_train, n_basis) or KernelRows, optional
+        Log of each basis function at each training row, for the cap and for :meth:`weights`.
+    max_weight : float, optional
+        Cap on the rescaled weight of every training row with a positive share. The last basis
+        function must be the constant 1. A cap of 1 admits that function alone.
+    start : array of shape (n_basis,), optional
+        A point on the simplex to start from.
+    """
+
+    log_kernel: Floats | KernelRows
+    log_mass: Floats
+    _: KW_ONLY
+    test_weight: Floats | None = None
+    smoothing: float = 0.0
+    train_log_kernel: Floats | KernelRows | None = None
+    train_weight: Floats | None = None
+    max_weight: float | None = None
+    start: Floats | None = None
+
+    _name = "mixture"
+    _nouns = ("test rows", "centres")
+    _fewer_columns = "Use fewer centres; a few hundred are usually enough."
+
+    def __post_init__(self) -> None:
+        store = partial(object.__setattr__, self)
+        store("log_mass", np.asarray(self.log_mass, dtype=float))
+        if self.log_mass.ndim != 1 or not np.isfinite(self.log_mass).all():
+            raise ValueError("log_mass must be a 1-D array of finite numbers.")
+        if not 0 <= self.smoothing < np.inf:
+            raise ValueError(f"smoothing must be finite and at least 0, got {self.smoothing}.")
+        n_basis = len(self.log_mass)
+        for name, weight_name in (
+            ("log_kernel", "test_weight"),
+            ("train_log_kernel", "train_weight"),
+        ):
+            kernel, weight = getattr(self, name), getattr(self, weight_name)
+            if kernel is not None or name == "log_kernel":
+                store(name, kernel := checked_kernel(name, kernel, n_basis))
+            if weight is not None:
+                if not isinstance(kernel, np.ndarray):
+                    raise ValueError(f"{weight_name} needs {name} to be an array.")
+                store(weight_name, checked_shares(weight_name, weight, len(kernel)))
+        if self.start is not None:
+            store("start", checked_shares("start", self.start, n_basis))
+        if self.max_weight is not None:
+            self._check_cap(self.max_weight)
+            store("log_mass", np.append(self.log_mass[:-1], 0))  # without the rounding of a mean
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Test rows and basis functions."""
+        n_rows, n_basis = self.log_kernel.shape
+        return n_rows, n_basis
+
+    @property
+    def matrix(self) -> Floats:
+        """``K / b`` with each row scaled to a maximum of 1, and no entry below ``exp(-100)``.
+
+        It is read-only and leaves out rows of zero weight. A streamed problem is loaded whole.
+        """
+        return self._scaled[0]
+
+    @property
+    def share(self) -> Floats:
+        """The weight of each row of :attr:`matrix`; they sum to 1."""
+        return self._test_rows[1]
+
+    @property
+    def offset(self) -> float:
+        """What scaling the rows of :attr:`matrix` took off the objective."""
+        return self._scaled[1]
+
+    def weights(self, x: ArrayLike) -> Floats:
+        """Return the training weights, with mean 1, of a point ``x`` on the simplex."""
+        if self.train_log_kernel is None:
+            raise ValueError("Training weights need a Problem with train_log_kernel.")
+        # Backends leave tiny negative entries.
+        x = checked_shares("x", np.maximum(np.asarray(x, dtype=float), 0), len(self.log_mass))
+        weigh = partial(_block_weights, self.log_mass, self._mixture(x))
+        if isinstance(self.train_log_kernel, np.ndarray):
+            return weigh(self.train_log_kernel)[0]
+        return np.concatenate(self.train_log_kernel.reduce(weigh, add))
+
+    def to_cvxpy(self) -> CvxpyModel:
+        """Return the whole program as cvxpy objects, to which constraints can be added."""
+        import cvxpy as cp
+
+        x = cp.Variable(self.shape[1], nonneg=True, name="x")
+        objective = cp.Maximize(self.share @ cp.log(drop_tiny(self.matrix) @ x) + self.offset)
+        constraints = [cp.sum(x) == 1]
+        true_mass = np.exp(self._log_true_mass)
+        weights, kernel, share = None, self.train_log_kernel, self.train_weight
+        if kernel is not None:
+            kernel, share = load_all_rows(kernel, share)
+            basis = drop_tiny(relative_kernel(kernel, self.log_mass) * true_mass)
+            weights = basis @ x
+            if self.max_weight is not None:
+                constraints.append((basis[share > 0] - self.max_weight * true_mass) @ x <= 0)
+        if self._only_constant:
+            constraints.append(x[-1] == 1)
+        return CvxpyModel(x, objective, constraints, weights, true_mass @ x)
+
+    def _forced_answer(self) -> Answer | None:
+        if not self._only_constant:
+            return None
+        x = np.append(np.zeros(self.shape[1] - 1), 1)
+        return Answer(x, status="a cap of 1 leaves only the constant")
+
+    def _certify(self, answer: Answer, tol: float) -> Certificate:
+        x, violation = _onto_simplex(answer.x, self.shape[1])
+        if self._only_constant:
+            return Certificate(
+                x, self._log_alpha(x), self._evaluate(x).objective, 0.0, True, 0.0, {}
+            )
+        constraints, known = answer.findings or Findings(Constraints(self))
+        constraints.scan(x)
+        x, violation = constraints.repair(x), max(violation, constraints.excess(x))
+        at_x = known if known is not None and np.array_equal(known.x, x) else self._evaluate(x)
+        gap = math.inf
+        if np.isfinite(at_x.gradient).all():
+            gap = max(constraints.gap(at_x.gradient, tol), 0.0)
+        return Certificate(
+            x, self._log_alpha(x), at_x.objective, gap, bool(gap <= tol), violation, {}
+        )
+
+    def _distance(self, x: Floats, other: Floats) -> float:
+        if self.train_log_kernel is None:
+            return math.nan
+        measure = partial(_moved_weight, self.log_mass, self._mixture(x) - self._mixture(other))
+        return reduce_rows(self.train_log_kernel, self.train_weight, measure, add)
+
+    def _evaluate(self, x: Floats) -> Evaluation:
+        """Evaluate a point exactly, in one pass if the rows are streamed."""
+        if not isinstance(self.log_kernel, np.ndarray):
+            sums = make_pass(self.log_kernel, self._log_b, x, np.empty(0, dtype=np.intp), 0.0)
+            return Evaluation(x, sums.objective, sums.gradient)
+        fitted = self.matrix @ x
+        if fitted.min() < NEAR_FLOOR:
+            return Evaluation(x, *below_floor(self._log_b, x, *self._test_rows))
+        objective = self.share @ np.log(fitted) + self.offset
+        return Evaluation(x, float(objective), (self.share / fitted) @ self.matrix)
+
+    @property
+    def _only_constant(self) -> bool:
+        """Whether the cap is 1, as far as floating point can tell weights apart."""
+        return self.max_weight is not None and self.max_weight < 1 + _SAME_AS_ONE
+
+    @cached_property
+    def _log_b(self) -> Floats:
+        if not self.smoothing:
+            return self.log_mass
+        return np.logaddexp(self.log_mass, np.log(self.smoothing))
+
+    @cached_property
+    def _log_true_mass(self) -> Floats:
+        """The log of the mean training weight that one unit of each entry of ``x`` gives."""
+        return self.log_mass - self._log_b
+
+    def _mixture(self, x: Floats) -> Floats:
+        return np.exp(self._log_mixture(x))
+
+    def _log_mixture(self, x: Floats) -> Floats:
+        """Return the log of each basis function's part of the total training weight."""
+        log_part = log_or_minus_inf(x) + self._log_true_mass
+        log_part -= log_part.max()
+        return log_part - np.logaddexp.reduce(log_part)
+
+    def _log_alpha(self, x: Floats) -> Floats:
+        """Return the log coefficients that give a true mean training weight of 1."""
+        return self._log_mixture(x) - self.log_mass
+
+    @cached_property
+    def _test_rows(self) -> tuple[Floats, Floats]:
+        return load_rows(self.log_kernel, self.test_weight)
+
+    @cached_property
+    def _scaled(self) -> tuple[Floats, float]:
+        log_kernel, share = self._test_rows
+        matrix = np.empty(log_kernel.shape, order="F")  # solvers pick out columns
+        log_scale = scale_rows(log_kernel, self._log_b, out=matrix)
+        matrix.flags.writeable = False
+        return matrix, float(share @ log_scale)
+
+    def _check_cap(self, cap: float) -> None:
+        if not 1 <= cap < np.inf:
+            raise ValueError(f"max_weight must be finite and at least 1, the mean; got {cap}.")
+        if self.train_log_kernel is None:
+            raise ValueError("max_weight needs train_log_kernel.")
+        kernels = self.log_kernel, self.train_log_kernel
+        last = [kernel[:, -1] for kernel in kernels if isinstance(kernel, np.ndarray)]
+        if abs(self.log_mass[-1]) > _MEAN_ROUNDING or any(column.any() for column in last):
+            raise ValueError("With max_weight, the last basis function must be the constant 1.")
+
+
+def _block_weights(
+    log_mass: Floats, mixture: Floats, log_kernel: Floats, share: Floats | None = None
+) -> list[Floats]:
+    return [relative_kernel(log_kernel, log_mass) @ mixture]
+
+
+class Findings(NamedTuple):
+    """What a built-in method learnt at the cost of passes over the rows."""
+
+    constraints: Constraints  # with the capped rows that it met
+    evaluation: Evaluation | None = None  # used only if the repair leaves its point as it is
+
+
+def _onto_simplex(point: Any, n_basis: int) -> tuple[Floats, float]:
+    """Return the point clipped and rescaled onto the simplex, and how far off it was."""
+    x = checked_point(point, n_basis, "basis function")
+    if not (np.isfinite(x).all() and x.max() > 0):
+        raise UnusablePointError(
+            "returned a point with NaN, infinity or no positive entry. "
+            "Use solver='auto' or a wider kernel."
+        )
+    violation = float(max(abs(x.sum() - 1), -x.min()))
+    x = np.maximum(x, 0)
+    # Dividing by a sum that is 1 but for rounding would make the solver's last pass stale.
+    return (x if violation < _ROUNDING else x / x.sum()), violation
+
+
+def _moved_weight(log_mass: Floats, moved: Floats, log_kernel: Floats, share: Floats) -> float:
+    log_kernel, share = positive_rows(log_kernel, share)
+    return float(share @ np.abs(relative_kernel(log_kernel, log_mass) @ moved)) / 2

@@ -1,0 +1,229 @@
+"""Sequential quadratic programming: Newton's method with a choice of QP solver.
+
+It minimises ``sum(x) - share @ log(matrix @ x)`` over ``x >= 0``, whose optimum sums to 1.
+
+Test rows that can only be visited in passes start from a sample. Each pass then gives a model that
+fits in memory, exact for the rows that are fitted worst and quadratic for the rest, and the
+model's optimum is the next point.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from .._numerics import Floats, Indices
+from .._program import Answer
+from .constraints import Constraints
+from .likelihood import Evaluation, Likelihood, make_pass, stack
+from .problem import Findings, Problem
+from .rows import KernelRows, load_rows, scale_rows
+
+_ROUNDING = 1e-14  # in a sum that should be 1
+_IDLE = 1e-12  # a step that promises less is of use only if it narrows the gap
+_NARROWER = 0.9  # of the smallest gap so far; any less of a fall may be rounding
+_MAX_IDLE_STEPS = 5  # rounding sometimes frees a stuck point, so a few are allowed
+_NEW_COLUMNS = 20  # may enter at any step; more only in proportion, as a QP's cost is cubic
+
+# qp(hessian, slope, x, rows) minimises d @ hessian @ d / 2 - slope @ d subject to x + d >= 0
+# and rows @ (x + d) <= 0, and returns x + d.
+QuadraticSolver = Callable[[Floats, Floats, Floats, Floats], Floats]
+# Returns a point to start from that neglects no row of the model.
+Starter = Callable[[Likelihood, Constraints], Floats]
+
+_HARD_ROWS = 4000  # a step on these costs little beside a pass
+_MODEL_STEPS = 100  # a guard only: a model takes about ten
+_MAX_IDLE_PASSES = 5  # the gap does not fall at every pass, so a few may bring nothing
+_PROGRESS = 1e-9  # a smaller gain in the objective may be rounding
+_MAX_SLOPE = 1e50  # stands in for infinity at a row that the point leaves nothing
+_MIN_MARGIN = 1e-3  # columns this near to entering often do, even at the last step
+_CURVED_COLUMNS = (32, 128)  # the fewest and the most that are curved before they are in use
+
+
+def sqp(
+    model: Likelihood,
+    x: Floats,
+    constraints: Constraints,
+    qp: QuadraticSolver,
+    tol: float,
+    max_iter: int,
+) -> Answer:
+    """Improve ``x`` until its gap is within ``tol``, keeping it under the cap's known rows."""
+    x = constraints.repair(x)
+    idle_steps, best_gap, promised = 0, np.inf, np.inf
+    for iteration in range(max_iter):
+        x = model.rescale(x)
+        fitted = model.matrix @ x
+        gradient = model.gradient(x, fitted)
+        reduced = constraints.reduced(gradient)
+        gap = reduced.max() - 1
+        if gap <= tol and abs(x @ gradient - x.sum()) <= max(tol, _ROUNDING):
+            return Answer(x, iteration, "converged")
+        idle_steps += bool(promised < _IDLE and gap > _NARROWER * best_gap)
+        best_gap = min(gap, best_gap)
+        if idle_steps == _MAX_IDLE_STEPS:
+            return Answer(x, iteration, "stalled")
+        columns = _working_columns(x, reduced, constraints)
+        hessian = model.hessian(columns, fitted)
+        step = (
+            constraints.enforce(partial(_target, qp, hessian, gradient, x, columns, constraints))
+            - x
+        )
+        change = model.matrix @ step / fitted
+        x = x + _step_length(change, model.share) * step
+        promised = float(step[columns] @ hessian @ step[columns])
+    return Answer(model.rescale(x), max_iter, "iteration limit")
+
+
+def _working_columns(x: Floats, reduced: Floats, constraints: Constraints) -> Indices:
+    """Return the columns in use and the most promising of the others."""
+    working = x > 0
+    promising = constraints.promising(reduced) & ~working
+    room = max(_NEW_COLUMNS, int(np.count_nonzero(working)) // 2)
+    if np.count_nonzero(promising) > room:
+        promising[np.argsort(np.where(promising, reduced, -np.inf))[:-room]] = False
+    working[-1] |= constraints.capped  # the constant keeps every step feasible
+    return (working | promising).nonzero()[0]
+
+
+def _target(
+    qp: QuadraticSolver,
+    hessian: Floats,
+    gradient: Floats,
+    x: Floats,
+    columns: Indices,
+    constraints: Constraints,
+) -> Floats:
+    """Minimise the quadratic model, in variables scaled to a curvature of at most 1."""
+    rows = constraints.rows[:, columns]
+    size = np.sqrt(np.maximum(hessian.diagonal(), 1))
+    if len(rows):
+        size = np.maximum(size, np.abs(rows).max(axis=0))
+    target = np.zeros(len(x))
+    slope = (gradient[columns] - 1) / size
+    target[columns] = (
+        qp(hessian / size / size[:, None], slope, x[columns] * size, rows / size) / size
+    )
+    return target if target.any() else x / 2
+
+
+def _step_length(change: Floats, share: Floats) -> float:
+    """Return a length that lowers the objective, given each row's relative change.
+
+    The QP's linear gain is at least ``share @ change**2``, and ``log1p(t) >= t - 0.9 t**2``
+    for ``t >= -0.6``: only longer steps need a test. No row may lose over 90% of its value.
+    """
+    drop = -change.min(initial=0)
+    if drop <= 0.6:
+        return 1.0
+    length = min(1.0, 0.9 / drop)
+    moved = length * change
+    return length if share @ (np.log1p(moved) - moved + 0.9 * moved * change) >= 0 else 0.6 / drop
+
+
+def dense_sqp(
+    problem: Problem, qp: QuadraticSolver, tol: float, max_iter: int, start: Starter | None = None
+) -> Answer:
+    """Solve without the cap unless the start met it, then until no training row is above it."""
+    model, constraints = Likelihood(problem.matrix, problem.share), Constraints(problem)
+    x = start(model, constraints) if start else model.start(problem.start)
+    first = constraints if len(constraints.rows) else Constraints(problem, ignore_cap=True)
+    answer = sqp(model, x, first, qp, tol / 2, max_iter)
+    iterations = answer.iterations
+    while constraints.add_violated(answer.x) or constraints.scan(answer.x):
+        answer = sqp(model, answer.x, constraints, qp, tol / 2, max_iter - iterations)
+        iterations += answer.iterations
+    return Answer(answer.x, iterations, answer.status, Findings(constraints))
+
+
+@dataclass(frozen=True)
+class _Model(Likelihood):
+    """The hard rows' likelihood plus a quadratic around ``base``, curved only on ``columns``."""
+
+    base: Floats
+    slope: Floats
+    columns: Indices
+    curvature: Floats
+
+    def gradient(self, x: Floats, fitted: Floats) -> Floats:
+        # Without its curvature a column's gain would be overrated, so only hard rows vouch for it.
+        slope = np.zeros(len(x))
+        moved = (x - self.base)[self.columns]
+        slope[self.columns] = self.slope[self.columns] - self.curvature @ moved
+        return super().gradient(x, fitted) + slope
+
+    def hessian(self, columns: Indices, fitted: Floats) -> Floats:
+        hessian = super().hessian(columns, fitted)
+        _, here, there = np.intersect1d(columns, self.columns, return_indices=True)
+        hessian[np.ix_(here, here)] += self.curvature[np.ix_(there, there)]
+        return hessian
+
+    def rescale(self, x: Floats) -> Floats:
+        return x
+
+
+def streamed_sqp(
+    problem: Problem,
+    rows: KernelRows,
+    qp: QuadraticSolver,
+    tol: float,
+    max_iter: int,
+    start: Starter | None = None,
+) -> Answer:
+    """Solve with one pass over the test rows for each iteration, and one to confirm the last."""
+    constraints = Constraints(problem)
+    log_kernel, share = load_rows(*rows.sample())
+    sample = Likelihood(np.empty(log_kernel.shape, order="F"), share)
+    scale_rows(log_kernel, problem._log_b, out=sample.matrix)
+    x = start(sample, constraints) if start else sample.start(problem.start)
+    x = sqp(sample, x, constraints, qp, tol / 10, _MODEL_STEPS).x
+    gradient = sample.gradient(x, sample.matrix @ x)
+    hard_share = min(_HARD_ROWS / rows.shape[0], 1)
+    best_x, best_objective, best_gap, idle_passes = x, -np.inf, np.inf, 0
+
+    for iteration in range(max_iter):
+        columns = _curved_columns(
+            x, constraints.reduced(gradient), margin=max(best_gap, _MIN_MARGIN)
+        )
+        hard_below = np.quantile(
+            sample.matrix @ x, hard_share, method="inverted_cdf", weights=share
+        )
+        sums = make_pass(rows, problem._log_b, x, columns, hard_below)
+        objective, gradient = sums.objective, np.minimum(sums.gradient, _MAX_SLOPE)
+        gap = np.log(constraints.reduced(gradient).max())
+        if gap <= tol and not constraints.scan(x):
+            findings = Findings(constraints, Evaluation(x, objective, sums.gradient))
+            return Answer(x, iteration, "converged", findings)
+        progressed = gap < best_gap or objective > best_objective + _PROGRESS
+        idle_passes = 0 if progressed else idle_passes + 1
+        if idle_passes == _MAX_IDLE_PASSES:
+            return Answer(best_x, iteration, "stalled", Findings(constraints))
+        best_gap = min(gap, best_gap)
+        if iteration and objective > best_objective:  # the sample's point may break the cap
+            best_x, best_objective = x, objective
+        hard = stack(sums.hard, len(x))
+        model = _Model(hard.matrix, hard.share, x, sums.easy_gradient, columns, sums.easy_hessian)
+        x = _model_optimum(model, constraints, qp, tol / 10)
+    return Answer(x, max_iter, "iteration limit", Findings(constraints))
+
+
+def _model_optimum(
+    model: _Model, constraints: Constraints, qp: QuadraticSolver, tol: float
+) -> Floats:
+    x = model.cover(model.base)
+    while True:
+        x = sqp(model, x, constraints, qp, tol, _MODEL_STEPS).x
+        x = x / x.sum()
+        if not constraints.scan(x):
+            return constraints.repair(x)
+
+
+def _curved_columns(x: Floats, reduced: Floats, margin: float) -> Indices:
+    """Return the columns in use, and those nearest to entering: up to ``margin``, within reason.
+
+    The Hessian on a hundred columns doubles the cost of a pass, but a missing column adds one.
+    """
+    near = np.clip(np.count_nonzero(reduced > 1 - margin), *_CURVED_COLUMNS)
+    count = max(int(near), 2 * int(np.count_nonzero(x)))
+    return np.sort(np.argsort(np.where(x > 0, -np.inf, -reduced))[:count])
