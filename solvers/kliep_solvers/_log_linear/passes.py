@@ -203,7 +203,7 @@ def _bounded_intercept(pieces: Scores, bounds: Bounds) -> float:
         above = np.count_nonzero(score[:count] + intercept >= math.log(floor)) if floor else count
         if above in (0, count):
             return intercept
-        count = above
+        count = int(above)
 
 
 def _scores(x: Floats, block: Block) -> Scores:

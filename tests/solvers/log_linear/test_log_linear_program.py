@@ -152,7 +152,7 @@ def test_collinear_targets_that_differ_by_rounding_are_met():
         {},
         {"slack": 0.1, "max_weight": 2.5},
         {"min_weight": 0.4},
-        {"min_weight": 0.3, "max_weight": 3},
+        {"min_weight": 0.15, "max_weight": 4},
     ],
 )
 def test_streamed_rows_and_cvxpy_give_the_same_weights(settings):
