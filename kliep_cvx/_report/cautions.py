@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .._sampling.recurrence import with_inferred_clusters
 from .._sampling.samples import Samples
 from .._shift.search import Shift
 from .._types import Floats
-from .clustering import looks_clustered
 from .noise import KOLMOGOROV
 from .result import ColumnBalance
 from .weights import NEGLIGIBLE, WeightFigures
@@ -54,7 +54,7 @@ def shift_cautions(
     if worse.any():
         yield f"The weights made the balance worse in {_worst(columns, worse)}."
     yield from weight_cautions(samples, weights)
-    if looks_clustered(samples, before.max()):
+    if with_inferred_clusters(samples, runs=True) is not samples:
         yield (
             "The rows look clustered, and chance differences between clusters can pass for a "
             "shift. If rows share a customer, a site or a day, pass train_groups and test_groups."

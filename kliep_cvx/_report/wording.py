@@ -66,6 +66,11 @@ def design(samples: Samples) -> Iterator[str]:
             if other is not None and (shared := len(np.intersect1d(draw.group, other))):
                 groups += f", {shared:,} of them shared with the training rows,"
             yield f"The {rows} come in {groups} and {size}"
+    if samples.inferred:
+        yield (
+            "These groups were inferred from rows that recur. If you know which rows share a "
+            "person or a site, pass train_groups and test_groups."
+        )
     if samples.unread:
         yield f"{listed(samples.unread)} could not be compared, as ids or as columns of two kinds."
 

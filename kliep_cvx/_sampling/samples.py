@@ -51,6 +51,7 @@ class Samples:
     seeds: Seeds
     ranked: list[Ranked]  # each column, over the training subsample and then any test subsample
     unread: tuple[str, ...] = ()  # columns of both tables that could not be compared
+    inferred: bool = False  # whether the groups were inferred from the rows
 
     @property
     def test(self) -> Sample:

@@ -19,6 +19,7 @@ from .._report.verdict import diagnose
 from .._result import FitResult
 from .._sampling.design import Design, Tables, open_tables
 from .._sampling.fingerprint import identify, remember
+from .._sampling.recurrence import with_inferred_clusters
 from .._sampling.samples import Samples, own_columns, prepare
 from .._sampling.seeds import RandomState, Seeds
 from .._shift.columns import ColumnFeatures
@@ -209,7 +210,8 @@ class KLIEP(Weighter):
 
     def _prepare(self, tables: Tables) -> Samples:
         train, test = (own_columns(rows, self._result.schema) for rows in tables.sides)
-        return prepare(train, test, Seeds.of(self.random_state), automatic=True)
+        samples = prepare(train, test, Seeds.of(self.random_state), automatic=True)
+        return with_inferred_clusters(samples)
 
     def _report_on(self, tables: Tables, samples: Samples, weights: RowStream) -> Report:
         result = self._result
@@ -243,6 +245,8 @@ def learn_features(
     n_centers = max(settings.center_counts(test.n_rows))
     check_size(settings.final.solver, test.n_rows, n_centers)
     samples = prepare(train, test, settings.seeds, n_centers, settings.sigmas is None)
+    if settings.learns_axis:
+        samples = with_inferred_clusters(samples)
     shift = find_shift(samples, quick=not settings.learns_axis)
     features = shift if settings.learns_axis else ColumnFeatures(samples, settings.standardize)
     return samples, shift, features

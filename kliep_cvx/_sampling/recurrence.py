@@ -1,0 +1,310 @@
+"""Infer clusters of rows where the user gave no groups.
+
+A person who has several rows, all in one sample, is no shift; but a learner that recognises the
+person tells the samples apart perfectly. Such rows share a *fingerprint*, the values of some
+columns, or lie in tight *clumps*. Both count only if like rows keep to one sample while their
+nearest unlike rows do not. A true shift, however strong, parts those neighbours just as well.
+
+Like rows may also come in *runs*. Only estimates allow for those, since weights must not depend on
+the order of the rows.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import chain
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+from sklearn.neighbors import NearestNeighbors
+
+from .._tables.keys import Keys, scramble
+from .._tables.stream import RowStream
+from .._types import Floats, Indices, sum_by
+from .clusters import design_effects
+from .ranks import Ranked, number_by_content
+from .samples import Sample, Samples
+
+_LEAST_ROWS = 100  # with fewer, no sign stands out from chance
+_MOST_COLUMNS = 30  # those with the most values
+_STARTS = 3  # columns from which a fingerprint is built up
+_RECURRING = 1 / 3  # of the rows; if fewer recur, there is little to gain by recognising them
+_PAIRS_PER_CLUSTER = 3  # so that one common value, such as an income of 0, decides nothing
+# How often like rows may lie in different samples, relative to unlike ones. Clumps have no sharp
+# edges. At 0.33 for fingerprints, the flights of a timetable would pass for persons.
+_IMPURITY, _CLUMP_IMPURITY = 0.15, 0.33
+_INTERLEAVED = 0.3  # a larger gap between mean ranks explains why rows keep to their own sample
+_LEAST_PARTED = 12  # pairs that chance would part; that hardly any is, then has odds of 1 in 10,000
+_UNSTABLE = 0.15  # of chance; a column that differs less between like rows describes the cluster
+# A lone column with fewer values may be a price list or a code that changed between the samples.
+_LEAST_CLUSTERS, _LEAST_OF_ONE_COLUMN = 20, 100
+_PROBES = 24, 200  # rows whose neighbours are found: a few, and more only if those look clumped
+_MATCHED_PROBES = 60  # rows whose best match is found
+_REACHES = 1.25 ** np.arange(3, -2, -1)  # of links, from far to near: the largest clumps that hold
+_LARGEST_CLUMP = 0.15  # of the rows; links that join more have chained clumps together
+_LINKS = 6  # nearest rows that may join a row's clump
+_ALIKE = 0.3  # a correlation between neighbouring rows; three deviations, even at 100 rows
+_FAR_APART = 8  # rows an eighth of the table apart share no cluster, but do share a sort order
+_RUNS_PER_BLOCK = 4  # blocks cut runs, which loses about a twelfth of the variance
+_LEAST_BLOCKS = 15  # with fewer, their variance says too little
+_MOST_IN_RUNS = 4000  # rows; more would cost time and show little more
+_FADED = 0.15  # of the likeness of neighbours: where a run has ended
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprint:
+    """Rows are one cluster if they agree in some columns."""
+
+    columns: list[int]
+    common: Keys  # fingerprints that both samples have; these identify no one
+
+    def of(self, coded: Floats) -> Keys:
+        keys = _hashed(coded[:, self.columns])
+        return np.where(np.isin(keys, self.common), _hashed(coded), keys)
+
+
+@dataclass(frozen=True, eq=False)
+class Clumps:
+    """Rows are one cluster if the same centre is their nearest, by the ranks of some columns."""
+
+    ranks: dict[int, tuple[Floats, Floats]]  # each column's values, and their ranks
+    centers: KDTree
+    radius: float  # a row farther from every centre is on its own
+
+    def of(self, coded: Floats) -> Keys:
+        points = np.column_stack([np.interp(coded[:, c], *r) for c, r in self.ranks.items()])
+        points[np.isnan(points)] = 0.5
+        distance, center = self.centers.query(points, distance_upper_bound=self.radius)
+        return np.where(np.isfinite(distance), center.astype(np.uint64), _hashed(coded))
+
+
+def with_inferred_clusters(samples: Samples, runs: bool = False) -> Samples:
+    """Return the samples with groups for the rows that recur; or the same object, if none do.
+
+    With ``runs``, blocks of consecutive rows are the groups of a sample whose neighbours are alike.
+    """
+    sides = samples.sides
+    if any(side.subsample.group is not None for side in sides):
+        return samples
+    if len(samples.ranked[0].position) < _LEAST_ROWS:
+        return samples
+    rows = _Rows(samples.ranked, len(samples.train.subsample.rows))
+    if len(sides) == 2 and rows.columns and (found := rows.fingerprint() or rows.clumps()):
+        keys = [(side.rows.then(found.of, 1), found.of(side.subsample.rows)) for side in sides]
+        return _grouped(samples, keys)
+    return _in_blocks(samples, rows) if runs else samples
+
+
+def _in_blocks(samples: Samples, rows: "_Rows") -> Samples:
+    keys: list[tuple[RowStream, Keys] | None] = []
+    for number, side in enumerate(samples.sides):
+        subsample = side.subsample
+        length = rows.run_length(subsample.origin + number * len(samples.train.subsample.rows))
+        size = min(_RUNS_PER_BLOCK * length / side.drawn_share, subsample.n_rows / _LEAST_BLOCKS)
+        block = partial(_block_keys, number, size)
+        position = np.empty(len(subsample.rows), dtype=np.intp)
+        position[subsample.origin] = subsample.positions
+        keys.append((side.rows.row_numbers().then(block, 1), block(position)) if size else None)
+    return _grouped(samples, keys) if any(keys) else samples
+
+
+def _block_keys(side: int, size: float, position: Indices) -> Keys:
+    return (2 * (position // size) + side).astype(np.uint64)
+
+
+def _grouped(samples: Samples, keys: Sequence[tuple[RowStream, Keys] | None]) -> Samples:
+    """Give each sample the groups that some keys of all its rows, and of its subsample, name."""
+    subsamples = [side.subsample for side in samples.sides]
+    known = np.repeat([own is not None for own in keys], [len(s.rows) for s in subsamples])
+    labels = np.unique(np.concatenate([own[1] for own in keys if own]), return_inverse=True)[1]
+    group = np.full(len(known), -1)
+    group[known] = number_by_content(labels, np.flatnonzero(known))
+    n_train = len(subsamples[0].rows)
+    parts = [slice(n_train), slice(n_train, None)][: len(keys)]
+    share = np.concatenate([subsample.share for subsample in subsamples])
+    counts = np.concatenate([subsample.counts for subsample in subsamples])
+    effects = design_effects(samples.ranked, parts, share, counts, group)
+    sides = samples.sides
+    for at, (side, own) in enumerate(zip(sides, keys, strict=True)):
+        if own:
+            subsample = replace(side.subsample, group=group[parts[at]], design_effect=effects[at])
+            size = subsample.whole_size(side.drawn_share)
+            sides[at] = Sample(replace(side.rows, groups=own[0]), subsample, size, side.drawn_share)
+    target = sides[1] if len(sides) == 2 else samples.target
+    return replace(samples, train=sides[0], target=target, inferred=True)
+
+
+class _Rows:
+    """Both samples' rows, in their columns with the most information."""
+
+    def __init__(self, ranked: list[Ranked], n_train: int) -> None:
+        self.n_rows = len(ranked[0].position)
+        self.is_test = np.arange(self.n_rows) >= n_train
+        self.chance = 2 * n_train * (self.n_rows - n_train) / self.n_rows**2  # of a parted pair
+        self.shuffled = np.argsort(scramble(np.arange(self.n_rows, dtype=np.uint64)))
+        # How often two rows agree in a column by chance.
+        self.agreement = np.array([np.sum((c.totals() / self.n_rows) ** 2) for c in ranked])
+        order = np.argsort(self.agreement, kind="stable")[:_MOST_COLUMNS].tolist()
+        self.columns = {index: ranked[index] for index in order if len(ranked[index].values) > 1}
+
+    def fingerprint(self) -> Fingerprint | None:
+        for like in self._like_rows():
+            key = [
+                index
+                for index, column in self.columns.items()
+                if np.mean(np.not_equal(*column.position[like]))
+                < _UNSTABLE * (1 - self.agreement[index])
+            ]
+            cells = [self.columns[c].values[self.columns[c].position] for c in key]
+            keys = _hashed(np.array(cells).reshape(-1, self.n_rows).T)
+            cluster = np.unique(keys, return_inverse=True)[1]
+            n_numbers = sum(not self.columns[c].is_text for c in key)
+            least = _LEAST_CLUSTERS if n_numbers > 1 else _LEAST_OF_ONE_COLUMN
+            if self._are_entities(cluster, least, _IMPURITY):
+                return Fingerprint(key, np.intersect1d(keys[self.is_test], keys[~self.is_test]))
+        return None
+
+    def _like_rows(self) -> Iterator[Indices]:
+        """Yield sets of pairs that may each be one entity, if they mostly keep to one sample."""
+        repeated = [c.position for c in self.columns.values() if self._recurs(c.position)]
+        for pairs in chain(map(self._pairs, repeated[:_STARTS]), self._best_matches()):
+            if self._parted(pairs) < self.chance / 2:
+                yield pairs
+
+    def _best_matches(self) -> Iterator[Indices]:
+        """Yield the pairs that agree in the most, and the least likely, of their values."""
+        probes = self.shuffled[:_MATCHED_PROBES]
+        surprise = np.zeros((len(probes), self.n_rows), dtype=np.uint8)  # in nats
+        for column in self.columns.values():
+            if len(column.values) < self.n_rows:
+                position = column.position.astype(np.uint16)
+                nats = np.log(self.n_rows / column.totals()[position[probes]]).clip(max=8).round()
+                surprise += (position[probes, None] == position) * nats.astype(np.uint8)[:, None]
+        surprise[np.arange(len(probes)), probes] = 0
+        # Ties must not go to the first sample.
+        match = self.shuffled[surprise[:, self.shuffled].argmax(axis=1)]
+        best = np.argsort(surprise.max(axis=1), kind="stable")[-int(_RECURRING * len(probes)) :]
+        if surprise.any():
+            yield np.array([probes[best], match[best]])
+
+    def _parted(self, pairs: Indices) -> float:
+        return float(np.mean(np.not_equal(*self.is_test[pairs])))
+
+    def _recurs(self, cluster: Indices) -> bool:
+        sizes = np.bincount(cluster)
+        return bool(sizes[sizes > 1].sum() >= _RECURRING * self.n_rows)
+
+    def _pairs(self, cluster: Indices) -> Indices:
+        """Return a few random pairs of rows from each cluster, as two rows of positions."""
+        keys = cluster[self.shuffled].astype(np.uint16 if cluster.max() < 2**16 else np.intp)
+        order = self.shuffled[np.argsort(keys, kind="stable")]
+        own = cluster[order]
+        place = np.arange(self.n_rows) - np.searchsorted(own, own)
+        second = np.flatnonzero((place > 0) & (place <= _PAIRS_PER_CLUSTER))
+        return order[[second - 1, second]]
+
+    def _are_entities(self, cluster: Indices, least: int, impurity: float) -> bool:
+        """Tell whether clusters keep to one sample, although their nearest others do not."""
+        if np.sum(np.bincount(cluster) > 1) < least or not self._recurs(cluster):
+            return False
+        pairs = self._pairs(cluster)
+        if (parted := self._parted(pairs)) > impurity * self.chance:
+            return False
+        probes = pairs[0, :: 1 + pairs.shape[1] // _PROBES[-1]]
+        distances = _squared_distances(self._points[probes], self._points)
+        for column in self.columns.values():
+            if column.is_text:
+                distances += column.position[probes, None] != column.position
+        distances[cluster[probes, None] == cluster] = np.inf
+        others = self._parted(np.array([probes, distances.argmin(axis=1)]))
+        interleaved = others > self.chance / 4 and others * pairs.shape[1] >= _LEAST_PARTED
+        return interleaved and parted <= impurity * others
+
+    @cached_property
+    def _ranks(self) -> dict[int, Floats]:
+        """Each number's middle rank, and 1/2 for a missing one."""
+        found = {}
+        for index, column in self.columns.items():
+            if not column.is_text and column.n_observed:
+                counts = column.totals()[: column.n_observed]
+                found[index] = np.append((np.cumsum(counts) - counts / 2) / counts.sum(), 0.5)
+        return found
+
+    @cached_property
+    def _points(self) -> Floats:
+        ranks = [ranks[self.columns[c].position] for c, ranks in self._ranks.items()]
+        return np.array(ranks).reshape(-1, self.n_rows).T
+
+    def clumps(self) -> Clumps | None:
+        if (radius := self._clump_radius()) is None:
+            return None
+        search = NearestNeighbors(n_neighbors=_LINKS).fit(self._points)
+        distance, neighbour = search.kneighbors()
+        for reach in radius * _REACHES:
+            links = np.nonzero(distance < reach)[0], neighbour[distance < reach]
+            graph = csr_array((np.ones(len(links[0])), links), shape=(self.n_rows,) * 2)
+            clump = connected_components(graph, directed=False)[1].astype(np.intp)
+            sizes = np.bincount(clump)
+            chained = sizes.max() > _LARGEST_CLUMP * self.n_rows
+            if not chained and self._are_entities(clump, _LEAST_CLUSTERS, _CLUMP_IMPURITY):
+                centers = np.column_stack([sum_by(clump, r) / sizes for r in self._points.T])
+                values = {c: self.columns[c].values for c in self._ranks}
+                ranks = {c: (values[c][: len(r) - 1], r[:-1]) for c, r in self._ranks.items()}
+                return Clumps(ranks, KDTree(centers), 3 * reach)
+        return None
+
+    def _clump_radius(self) -> float | None:
+        """Return a distance between that of a row's own clump and that of the other sample."""
+        sides = np.flatnonzero(~self.is_test), np.flatnonzero(self.is_test)
+        if not self._ranks or min(map(len, sides)) < _LEAST_ROWS / 2:
+            return None
+        gaps = (self.is_test / len(sides[1]) - ~self.is_test / len(sides[0])) @ self._points
+        if np.abs(gaps).max() > _INTERLEAVED:
+            return None
+        for count in _PROBES:
+            probes = self.shuffled[:count]
+            distances = _squared_distances(self._points[probes], self._points)
+            distances[np.arange(len(probes)), probes] = np.inf
+            nearest = np.sqrt([distances[:, side].min(axis=1).clip(1e-12) for side in sides])
+            own, other = np.where(self.is_test[probes], nearest[::-1], nearest)
+            if np.mean(other < own) > _CLUMP_IMPURITY * self.chance + 2 / count:
+                return None
+        return float(np.sqrt(np.median(own) * np.median(other)))
+
+    def run_length(self, order: Indices) -> int:
+        """Return how far apart the rows at ``order`` are still alike in most numbers, or 0."""
+        order = order[np.append(True, order[1:] != order[:-1])]  # copies are dealt with already
+        if len(order) < _LEAST_ROWS or not self._ranks:
+            return 0
+        ranks = self._points[order[:_MOST_IN_RUNS]].T
+
+        def variogram(lag: int) -> Floats:
+            return np.mean((ranks[:, lag:] - ranks[:, :-lag]) ** 2, axis=1)
+
+        steps, far = np.diff(ranks), ranks.shape[1] // _FAR_APART
+        near, apart = variogram(1), variogram(far)
+        # A column that the table is sorted by, even after another, mostly steps one way.
+        unsorted = np.abs(np.sign(steps).sum(axis=1)) <= np.count_nonzero(steps, axis=1) / 2
+        alike = unsorted & (near < (1 - _ALIKE) * apart)
+        if alike.sum() <= len(ranks) / 2:
+            return 0
+        lag, first = 2, np.sum((apart - near)[alike])
+        while lag < far and np.sum((apart - variogram(lag))[alike]) > _FADED * first:
+            lag += 1 + lag // 2
+        return lag
+
+
+def _squared_distances(probes: Floats, points: Floats) -> Floats:
+    distances = (-2 * probes) @ points.T
+    distances += np.einsum("ij,ij->i", points, points)
+    distances += np.einsum("ij,ij->i", probes, probes)[:, None]
+    return distances
+
+
+def _hashed(cells: Floats) -> Keys:
+    keys = np.zeros(len(cells), dtype=np.uint64)
+    for column in cells.T:
+        keys = scramble(keys + np.where(np.isnan(column), np.nan, column + 0.0).view(np.uint64))
+    return keys
