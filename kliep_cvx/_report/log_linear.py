@@ -15,8 +15,7 @@ from .._tables.stream import RowStream
 from . import wording
 from .balance import column_balance
 from .cautions import weight_cautions
-from .margins import Margin, MarginsReport
-from .result import MOST_LEVELS, ColumnBalance, Histogram, Report
+from .result import MOST_LEVELS, ColumnBalance, Histogram, Margin, MarginsReport, Report
 from .tally import tallies
 from .verdict import diagnose, piled_up
 from .weights import NEGLIGIBLE, WEIGHT_EDGES, weight_figures, weighted_draw

@@ -10,6 +10,7 @@ import numpy as np
 from .._sampling.ranks import Ranked
 from .._sampling.samples import Samples
 from .._tables.schema import Column
+from .._tables.sealing import SHARED_BY, coarse
 from .._tables.stream import RowStream
 from .._types import Floats
 
@@ -58,7 +59,7 @@ def tallies(samples: Samples, weights: RowStream, drawn_weighted: Floats) -> Ite
         )
     pooled = np.concatenate([side.subsample.share for side in samples.sides])
     bins = [
-        _thinned(_bins(column, ranked, totals := ranked.totals(pooled)), column, totals)
+        _thinned(_bins(samples, column, ranked, totals := ranked.totals(pooled)), column, totals)
         for column, ranked in zip(samples.schema.columns, samples.ranked, strict=True)
     ]
     task = partial(_of_chunk, bins)
@@ -77,14 +78,14 @@ def _of_draws(samples: Samples, weighted: Floats, column: Column, ranked: Ranked
         (last.share, test),
     )
     totals = np.array([ranked.totals(*part) for part in parts])
-    bins, observed = _bins(column, ranked, totals[0] + totals[2]), ranked.n_observed
+    bins, observed = _bins(samples, column, ranked, totals[0] + totals[2]), ranked.n_observed
     counts = np.zeros((3, len(bins.edges) + 2))
     at = ranked.values[:observed].astype(np.intp) if ranked.is_text else slice(observed)
     counts[:, at], counts[:, -1] = totals[:, :observed], totals[:, observed:].sum(axis=1)
     return Tally(bins, counts, bins.moments(ranked.values, totals))
 
 
-def _bins(column: Column, ranked: Ranked, totals: Floats) -> Bins:
+def _bins(samples: Samples, column: Column, ranked: Ranked, totals: Floats) -> Bins:
     """Give each level, or each drawn value, a bin."""
     values = ranked.values[: ranked.n_observed]
     if column.kind == "text" or not len(values):
@@ -94,9 +95,17 @@ def _bins(column: Column, ranked: Ranked, totals: Floats) -> Bins:
     low, middle, high = values[np.searchsorted(below, below[-1] * quantiles)]
     if low == high:
         low, high = values[0], values[-1]
-    # Halves, since the whole range can overflow.
-    bars = 2 * np.linspace(low / 2, high / 2, _BARS + 1) if len(values) > _BARS else np.empty(0)
+    # A saved report shows no row's own number, neither as a label nor as the end of a bar.
+    first, last = coarse(float(low), float(high))
+    bars = np.empty(0)
+    if first < last and (len(values) > _BARS or _has_rare_value(samples, ranked)):
+        bars = 2 * np.linspace(first / 2, last / 2, _BARS + 1)  # the whole range can overflow
     return Bins(values, bars, float(middle), float(high / 2 - low / 2) or 1.0)
+
+
+def _has_rare_value(samples: Samples, ranked: Ranked) -> bool:
+    counts = np.concatenate([side.subsample.counts for side in samples.sides])
+    return bool(ranked.totals(counts)[: ranked.n_observed].min() < SHARED_BY)
 
 
 def _thinned(bins: Bins, column: Column, totals: Floats) -> Bins:

@@ -20,8 +20,7 @@ from .._ratio.log_linear.ratio import (
     LogLinearModel,
     LogLinearRatio,
 )
-from .._report.margins import Margin, MarginsReport
-from .._report.result import ColumnBalance, Histogram, Report
+from .._report.result import ColumnBalance, Histogram, Margin, MarginsReport, Report
 from .._result import FitResult
 from .._sampling.fingerprint import Fingerprint
 from .._shift.columns import ColumnMap

@@ -6,9 +6,8 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
 
-from .._report.margins import MarginsReport
 from .._report.render import listed
-from .._report.result import MOST_LEVELS, ColumnBalance
+from .._report.result import MOST_LEVELS, ColumnBalance, MarginsReport
 from .._sklearn.weighter import Weighter
 from .._types import Floats
 from ._style import (
@@ -27,6 +26,7 @@ from ._style import (
 _NOISE = "#f3e6cf"
 _MOST_BARS = 12
 _FEWEST_BARS = 4  # room for so many keeps a lone bar from filling the picture
+_CALENDAR = np.array(["0001-01-01", "9999-12-31"], "datetime64[D]")  # matplotlib draws no others
 _SAMPLES = ("training", "weighted training", "test")
 
 
@@ -191,7 +191,7 @@ def _draw_histogram(ax: Axes, column: ColumnBalance, target_mean: float | None) 
     origin = dates.date2num(np.datetime64("1970-01-01")) if column.kind == "date" else 0
     edges = edges + origin
     if column.kind == "date":
-        ax.set_xlim(edges[0], edges[-1])  # a margin after 9999-12-31 is no date
+        ax.set_xlim(*np.clip(edges[[0, -1]], *dates.date2num(_CALENDAR)))
         locator = dates.AutoDateLocator(minticks=3, maxticks=8)
         ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
     # The bars leave out missing values, so the legend has to own up to them.
