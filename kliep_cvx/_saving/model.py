@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -13,12 +12,12 @@ from kliep_solvers import get_solver
 
 from .. import __version__
 from .._ratio.kernel.basis import KernelModel
-from .._shift.log_ratio import LogRatioModel
 from .._tables.schema import Schema
 from .._types import Floats
 from . import migrations
 from .archive import Damage, Refusal, Tree, digest, read_tree, unknown_part, write_tree
 from .fields import Place, written
+from .privacy import private_kernel_fit, private_log_linear_fit
 from .records import ESTIMATORS, Saved
 
 T = TypeVar("T")
@@ -95,10 +94,12 @@ def _predictor_digest(tree: Tree) -> str:
 def _for_sharing(saved: Saved) -> Saved:
     """Leave out code, and whatever points to single rows but is not needed to predict."""
     params, result = dict(saved.params), saved.result
-    if "centers" in params:
-        params["centers"] = params["centers"] is not None  # the rows are among the diagnostics
-        if not params["centers"] and isinstance(result.model.ratio.features, LogRatioModel):
-            result = replace(result, model=replace(result.model, centers=None))
+    if not isinstance(result.model, KernelModel):
+        result = private_log_linear_fit(result)
+    elif params["centers"] is None:
+        params["centers"], result = False, private_kernel_fit(result)
+    else:
+        params["centers"] = True  # a refit reads them from the centres' rows
     return Saved(
         _plain_params(params),
         result,

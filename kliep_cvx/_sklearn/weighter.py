@@ -75,7 +75,10 @@ class Weighter(BaseEstimator):
 
     def _saved(self) -> Saved:
         weights = None if is_dask(self.weights_) else self.weights_
-        return Saved(self.get_params(deep=False), self._result, weights)
+        params, (floor, cap) = self.get_params(deep=False), self._bounds
+        fitted = {"min_weight": floor or None, "max_weight": cap if cap < np.inf else None}
+        params |= {name: bound for name, bound in fitted.items() if name in params}
+        return Saved(params, self._result, weights)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

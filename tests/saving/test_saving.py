@@ -123,3 +123,9 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch, spoil):
 def test_an_unfitted_model_is_not_saved(tmp_path):
     with pytest.raises(NotFittedError):
         KLIEP().save(tmp_path / "model.npz")
+
+
+def test_the_bounds_are_those_of_the_fit(tmp_path):
+    model = KLIEP(1.0, max_weight=1.5).fit(*shifted()).set_params(max_weight=None)
+    model.save(tmp_path / "model.npz")
+    assert load(tmp_path / "model.npz").max_weight == 1.5

@@ -1,0 +1,104 @@
+"""Under default settings a file holds no row, and no text that fewer than five rows share."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from saved_files import places, read
+
+from kliep_cvx import KLIEP, LogLinearKLIEP, load
+from samples import overlap_aside
+
+
+def people(n, seed, shift):
+    """Half have an address of their own or of a few; the others' are common, and shift."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n, 2))
+    x[0] = 5.0 + rng.random(2) + seed  # one row is the largest in every column
+    common = rng.choice(["none", "office", "shop"], n, p=[0.6 - shift / 2, 0.3, 0.1 + shift / 2])
+    own = [f"Émile{k}@mail.example" for k in rng.integers(0, n // 2, n)]
+    table = {"income": 3e4 + 9e3 * (x[:, 0] + shift), "height": 170 + 8 * x[:, 1] * (1 - shift / 2)}
+    return pd.DataFrame(table | {"mail": np.where(rng.random(n) < 0.5, own, common)})
+
+
+def clumps(n, seed, shares):
+    rng = np.random.default_rng(seed)
+    means = np.random.default_rng(0).normal(0, 2, (len(shares), 4))
+    rows = means[rng.choice(len(shares), n, p=shares)] + rng.normal(0, 0.4, (n, 4))
+    return pd.DataFrame(rows).add_prefix("x")
+
+
+def assert_private(model, path, *tables):
+    """Search the file for every rare text and every row's numbers, and return the loaded model."""
+    model.save(path)
+    content, both = path.read_bytes().lower(), pd.concat(tables)
+    for name in both.select_dtypes(exclude="number"):
+        counts = both[name].value_counts()
+        for text in counts.index[counts < 5]:
+            forms = [text.encode(codec) for codec in ("utf-8", "utf-16-le", "utf-32-le")]
+            assert not any(f.lower() in content for f in [*forms, json.dumps(text)[1:-1].encode()])
+    numbers = [np.ravel(value) for _, value in places(read(path)) if _is_numeric(value)]
+    labels = [value for place, value in places(read(path)) if place[-2:-1] == ("labels",)]
+    numbers = np.sort(np.concatenate([*numbers, pd.to_numeric(labels, errors="coerce")]))
+    cells = both.select_dtypes("number").to_numpy()
+    error = 1e-9 * np.abs(cells)  # labels have ten digits
+    assert not (numbers.searchsorted(cells - error) < numbers.searchsorted(cells + error)).any()
+    loaded = load(path)
+    for table in tables:
+        pd.testing.assert_series_equal(loaded.predict(table), model.predict(table))
+    return loaded
+
+
+def _is_numeric(value):
+    return isinstance(value, float) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
+
+
+@overlap_aside
+@pytest.mark.parametrize("n", [8, 30, 600])
+@pytest.mark.parametrize(
+    "model",
+    [KLIEP(), LogLinearKLIEP(["income"], slack=0.5), LogLinearKLIEP(["height"], base=KLIEP())],
+    ids=["default", "log-linear", "base"],
+)
+def test_no_row_and_no_rare_text(tmp_path, model, n):
+    train, test = people(n, 0, 0), people(n, 1, 0.9)
+    loaded = assert_private(model.fit(train, test), tmp_path / "model", train, test)
+    assert loaded.report().to_dict() == model.report().to_dict()
+    if isinstance(model, LogLinearKLIEP) and model.base is None:
+        assert b"office" not in (tmp_path / "model").read_bytes()
+
+
+def test_the_search_finds_the_centres_of_a_given_sigma(tmp_path):
+    train, test = people(200, 0, 0), people(200, 1, 0.5)
+    with pytest.raises(AssertionError):
+        assert_private(KLIEP(2.0, standardize=True).fit(train, test), tmp_path / "model", test)
+
+
+def test_no_bump_sits_on_a_row(tmp_path):
+    train, test = clumps(900, 1, [0.2, 0.05] * 4), clumps(900, 2, [0.05, 0.2] * 4)
+    model = assert_private(KLIEP().fit(train, test), tmp_path / "model", train, test)
+    blobs = [term for term in model._result.model.ratio.features.terms if term.label == "blobs"]
+    assert blobs
+    for term in blobs:
+        rows = term._forms(np.vstack([train, test])).T
+        assert np.abs(rows - term.shape.anchors[:, None]).max(axis=2).min() > 1e-6
+
+
+def test_a_rare_level_is_balanced_exactly_and_still_known_after_loading(tmp_path):
+    train = pd.DataFrame({"job": ["Clerk"] * 20 + ["Cook"] * 9 + ["Bishop"] * 2 + ["Jockey"]})
+    margins = {"job": {"Clerk": 0.5, "Cook": 0.3, "Bishop": 0.2, "Jockey": 0}}
+    model = LogLinearKLIEP().fit(train, margins=margins)
+    assert "Jockey" in model.report().cautions[0]
+    loaded = assert_private(model, tmp_path / "model", train)
+    loaded = assert_private(loaded, tmp_path / "again", train)
+    new = pd.DataFrame({"job": ["Bishop", "BISHOP", "Bishops"]})
+    assert loaded.predict(new).tolist() == pytest.approx(model.predict(new).tolist())
+    assert loaded.predict(new)[1] == pytest.approx(0.2 * 32 / 2, rel=1e-4)
+
+
+def test_no_guess_can_be_confirmed_in_a_column_that_does_not_matter(tmp_path):
+    train, test = people(600, 0, 0), people(600, 1, 0).eval("income = income + 5000")
+    loaded = assert_private(KLIEP().fit(train, test), tmp_path / "model", train, test)
+    mail = loaded._result.schema.columns[2]
+    assert loaded.scale_[2] == np.inf and len(mail.levels) > 100 and not mail.salt
