@@ -73,6 +73,9 @@ class Certificate(Protocol):
     def certified(self) -> bool: ...
 
     @property
+    def multipliers(self) -> dict[str, float]: ...
+
+    @property
     def advice(self) -> str: ...
 
 

@@ -17,7 +17,7 @@ from .balance import column_balance
 from .cautions import weight_cautions
 from .result import MOST_LEVELS, ColumnBalance, Histogram, Margin, MarginsReport, Report
 from .tally import tallies
-from .verdict import diagnose, piled_up
+from .verdict import binding, diagnose, piled_up
 from .weights import NEGLIGIBLE, WEIGHT_EDGES, weight_figures, weighted_draw
 
 _REMEDY = "The targets lie at the edge of the training rows: allow some slack"
@@ -108,6 +108,7 @@ def _against_targets(
         _weights=Histogram(WEIGHT_EDGES, (), figures.histogram[None]),
         cautions=(*_level_cautions(margins), *weight_cautions(samples, figures)),
         design=tuple(wording.design(samples)),
+        binding=binding(solution),
         margins=tuple(margins),
     )
 

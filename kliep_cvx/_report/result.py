@@ -107,6 +107,8 @@ class Report(Displayed):
         The solver's duality gap.
     certified : bool
         Whether the solver came within the tolerance of its optimum. It does not rate the weights.
+    binding : dict
+        The price of each constraint that binds: the objective's gain for each unit that it is eased.
     sigma : float
         The kernel width; NaN for a model without kernels.
     sigma_at_edge : bool
@@ -139,6 +141,7 @@ class Report(Displayed):
     p_value: float = math.nan
     cautions: tuple[str, ...] = ()
     design: tuple[str, ...] = ()
+    binding: dict[str, float] = field(default_factory=dict, hash=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes as plain values that are valid JSON.
@@ -171,6 +174,9 @@ class Report(Displayed):
             yield "unmatched test rows", f"{share} ({causes})" if causes else share
         certified = "certified" if self.certified else "NOT certified"
         yield "solver", f"optimum {certified} (duality gap {self.gap:.1e})"
+        if self.binding:
+            prices = (f"{name} (price {price:.3g})" for name, price in self.binding.items())
+            yield "binding constraints", ", ".join(prices)
         if not math.isnan(self.sigma):
             edge = " (at the edge of its grid)" if self.sigma_at_edge else ""
             yield "sigma", f"{self.sigma:.4g}{edge}"

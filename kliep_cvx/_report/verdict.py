@@ -73,7 +73,12 @@ def diagnose(
         p_value=p,
         cautions=tuple(cautions),
         design=tuple(wording.design(samples)),
+        binding=binding(solution),
     )
+
+
+def binding(solution: Certificate) -> dict[str, float]:
+    return {name: price for name, price in solution.multipliers.items() if price}
 
 
 def piled_up(samples: Samples, figures: WeightFigures) -> bool:

@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 VERSION = 3
 _DEFAULT_FOLDS = 5
+_NOT_SAVED = "<not saved>"  # a refit refuses this, where None would drop constraints silently
 _MICROSECONDS_A_DAY = 86400e6
 
 
@@ -124,5 +125,5 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
     if callable(value):
-        return None
+        return _NOT_SAVED
     return list(value) if np.iterable(value) else repr(value)

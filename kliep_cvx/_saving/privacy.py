@@ -39,7 +39,7 @@ def private_log_linear_fit(result: FitResult[Any]) -> FitResult[Any]:
     own, *base = chosen.parts  # a base is saved on its own
     own, names = _without_rare_texts(own, range(len(own.columns)))
     schema = ChosenSchema.of([own, *base], chosen.inputs, chosen.named)
-    return replace(result, schema=schema, report=_renamed(result.report, names))
+    return FitResult(schema, result.model, _renamed(result.report, names), result.fingerprints)
 
 
 def _without_rare_texts(schema: Schema, used: Collection[int]) -> tuple[Schema, Names]:

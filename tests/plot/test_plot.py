@@ -140,7 +140,7 @@ def test_dates_are_on_a_calendar_that_reaches_the_last_day():
     train, test = (table(seed, 0)[["day"]] for seed in (0, 1))
     train.loc[:30] = test.loc[:30] = np.datetime64("9999-12-31")
     ax = drawn(plot.column(KLIEP().fit(train, test), np.int64(0)))
-    assert [dates.num2date(limit).year for limit in ax.get_xlim()] == [2020, 9999]
+    assert [dates.num2date(limit).year for limit in ax.get_xlim()] == [1970, 9999]
 
 
 @pytest.mark.parametrize("name", ["prize", 5, -6, 1.0, None])

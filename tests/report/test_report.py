@@ -10,7 +10,7 @@ from scipy.stats import ks_2samp
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from kliep_cvx import KLIEP, OverlapWarning
+from kliep_cvx import KLIEP, LogLinearKLIEP, OverlapWarning
 from samples import customer_samples, overlap_aside, shifted
 
 TRAIN, TEST = customer_samples()
@@ -136,3 +136,15 @@ def test_new_texts_count_as_unmatched_unless_chance_explains_them():
     assert report.unmatched_columns == ("shop",)
     assert report.unmatched_share > 0.95
     assert KLIEP().fit(shops(0, 1500), shops(0, 2000)).report().verdict == "no shift"
+
+
+@pytest.mark.parametrize("weighter", [KLIEP, LogLinearKLIEP])
+def test_it_names_the_constraints_that_bind(weighter):
+    rng = np.random.default_rng(0)
+    train, test = rng.normal(0, 1, (300, 1)), rng.normal(0.5, 1, (300, 1))
+    tight, loose = (weighter(max_weight=cap).fit(train, test) for cap in (2, 50))
+    assert tight.report().to_dict()["binding"] == {
+        "max_weight": tight.solution_.multipliers["max_weight"]
+    }
+    assert "binding constraints     max_weight (price 0." in repr(tight.report())
+    assert not loose.report().binding

@@ -101,4 +101,6 @@ def test_no_guess_can_be_confirmed_in_a_column_that_does_not_matter(tmp_path):
     train, test = people(600, 0, 0), people(600, 1, 0).eval("income = income + 5000")
     loaded = assert_private(KLIEP().fit(train, test), tmp_path / "model", train, test)
     mail = loaded._result.schema.columns[2]
-    assert loaded.scale_[2] == np.inf and len(mail.levels) > 100 and not mail.salt
+    assert loaded.scale_[2] == np.inf
+    assert len(mail.levels) > 100
+    assert not mail.salt
