@@ -12,6 +12,7 @@ from .tally import Bins, Tally
 
 _LARGEST_SMD = 100  # stands for the difference of two constants, which have no deviation
 _ROUNDING = 1e-6  # a deviation below this, in the column's own units, is none
+_OTHER = -2  # the bin of texts that are no level
 _SEEN_ONCE = 1.5  # rows; with weights or groups, a level's number of them is not whole
 
 
@@ -21,12 +22,11 @@ def column_balance(
     """``sizes`` are the samples' numbers of independent rows in this column."""
     bins, counts, moments = tally
     missing, pooled = counts[:, -1], sizes @ counts[::2] / sizes.sum()
-    excess = counts[2] - reach * counts[0]
     if column.kind == "text":
         differences = _standardized(counts, counts * (1 - counts))
         distance = np.abs(counts[:2] - counts[2]).sum(axis=1) / 2
         noise = unordered_noise(pooled, sizes)
-        unmatched = np.maximum(excess, 0).sum() - _new_by_chance(counts[0], counts[2], sizes[0])
+        unmatched = _unmatched_levels(counts[0], counts[2], sizes[0], reach)
     else:
         observed = counts[:, :-1].sum(axis=1)
         mean, square = (moments / np.maximum(observed, np.finfo(float).tiny)[:, None]).T
@@ -36,6 +36,7 @@ def column_balance(
         differences[:, 0] *= (observed[:2] > 0) & (observed[2] > 0)
         distance = np.abs(np.cumsum(counts[:2] - counts[2], axis=1)).max(axis=1)
         noise = ordered_noise(pooled, sizes)
+        excess = counts[2] - reach * counts[0]
         unmatched = _unmatched_in_tails(excess[:-1]) + max(excess[-1], 0)
     smd = differences[[0, 1], np.abs(differences).argmax(axis=1)]
     return ColumnBalance(
@@ -58,9 +59,15 @@ def _share(value: float) -> float:
     return min(max(float(value), 0.0), 1.0)
 
 
-def _new_by_chance(train: Floats, test: Floats, size: float) -> float:
-    """Return Good and Turing's share of new levels, if the test rows have as many."""
-    return min(train[train * size < _SEEN_ONCE].sum(), test[train == 0].sum())
+def _unmatched_levels(train: Floats, test: Floats, size: float, reach: float) -> float:
+    """Return the test rows' excess, less Good and Turing's share of levels that are new by chance.
+
+    Pooled texts share a code, but the training rows among them stand for none of the test rows.
+    """
+    named = train.copy()
+    named[_OTHER] = 0
+    seen_once = train[_OTHER] + named[named * size < _SEEN_ONCE].sum()
+    return float(np.maximum(test - reach * named, 0).sum() - min(seen_once, test[named == 0].sum()))
 
 
 def _unmatched_in_tails(excess: Floats) -> float:

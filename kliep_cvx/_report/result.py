@@ -108,7 +108,7 @@ class Report(Displayed):
     certified : bool
         Whether the solver came within the tolerance of its optimum. It does not rate the weights.
     binding : dict
-        The price of each constraint that binds: the objective's gain for each unit that it is eased.
+        Each constraint that binds, with its price: what easing it by one unit gains.
     sigma : float
         The kernel width; NaN for a model without kernels.
     sigma_at_edge : bool

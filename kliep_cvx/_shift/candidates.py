@@ -10,8 +10,9 @@ from itertools import islice, product
 from math import comb, log
 
 import numpy as np
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 
+from .._tables.sealing import SHARED_BY
 from .._types import Floats, Indices
 from .log_ratio import Bumps, Polynomial, Shape, SmoothTerm
 from .logistic import EXACT_FEATURES, Regression
@@ -24,6 +25,7 @@ _TRIPLED = 12  # and in threes
 _SPARSE = 8  # the most variables that are picked for one linear term
 _BLOB_WIDTH = 0.3  # of the median distance between anchors; wider ones blur clusters
 _ANCHORS = 60  # enough that a cluster of a tenth of the rows has several
+_ROWS_PER_ANCHOR = 20  # among so many, a row's nearest few lie in its own cluster
 
 
 def lines(values: Floats, fit: Regression) -> Floats:
@@ -125,7 +127,7 @@ class Candidates:
     """The terms that look best beside a regression, whose terms are on the ``used`` columns."""
 
     def __init__(self, forms: Forms, fit: Regression, used: set[int], shuffled: Indices) -> None:
-        self._anchor_rows = shuffled[:_ANCHORS]
+        self._anchor_rows = shuffled[: _ANCHORS * _ROWS_PER_ANCHOR]
         self._forms, self._fit, self._used = forms, fit, used
         self._in_use = np.isin(forms.column[: len(forms.ranked)], list(used))
         self._linear = lines(forms.values, fit)
@@ -169,7 +171,7 @@ class Candidates:
             triple = few[best_triple(forms.values[few], fit)]
             yield _on("joint", triple, Polynomial(np.array([[0, 1, 2]])), self._cost(triple) + 1)
         for group in self._groups(2, 2 * _TRIPLED):
-            anchors = forms.values[np.ix_(group, self._anchor_rows)].T
+            anchors = _local_means(forms.values[np.ix_(group, self._anchor_rows)].T)
             if (distances := pdist(anchors)).any():
                 width = _BLOB_WIDTH * float(np.median(distances[distances > 0]))
                 yield _on("blobs", group, Bumps(anchors, width), 3)
@@ -200,6 +202,13 @@ class Candidates:
         strength, column = measure(self._forms.values[among], self._fit), self._forms.column[among]
         pairs = np.argwhere(np.triu(column != column[:, None]))
         return among[pairs[_best(strength[*pairs.T], 1)]]
+
+
+def _local_means(rows: Floats) -> Floats:
+    """Move each of the first rows to the mean of its nearest, since anchors are saved."""
+    count = min(SHARED_BY, len(rows))
+    nearest = np.argpartition(cdist(rows[:_ANCHORS], rows), count - 1)[:, :count]
+    return rows[nearest].mean(axis=1)
 
 
 def _on(label: str, variables: Indices, shape: Shape, cost: float) -> Candidate:

@@ -66,8 +66,10 @@ class _Effects:
         learned = np.sum(self.variance - np.sum(posterior * (nodes - mean) ** 2, axis=0))
         return float(each.sum() + mean.sum() ** 2 / (2 * max(learned, self.variance)))
 
-    def term(self) -> LevelTerm:
-        return LevelTerm(Lookup(self.table.column, self.table.values, self.values[:-1]))
+    def term(self, pool: StackedSamples) -> LevelTerm:
+        """Leave out the numbers that one row alone has, as the schema does such texts."""
+        kept = self.table.is_text | (self.table.totals(pool.counts)[:-1] > 1)
+        return LevelTerm(Lookup(self.table.column, self.table.values[kept], self.values[:-1][kept]))
 
 
 def add_levels(
@@ -94,7 +96,9 @@ def add_levels(
         log_odds = effects.refit(pool, log_odds)
     held_out = _held_out(pool, chosen, log_odds)
     return Finding(
-        replace(smooth.axis, terms=(*smooth.axis.terms, *(effects.term() for effects in chosen))),
+        replace(
+            smooth.axis, terms=(*smooth.axis.terms, *(effects.term(pool) for effects in chosen))
+        ),
         smooth.held_out + held_out,
         smooth.log_evidence + merit,
         smooth.cost + cost * len(chosen),

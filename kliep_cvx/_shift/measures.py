@@ -3,15 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from .._learn.variables import Indicator, Score, Variable
 from .._sampling.ranks import Ranked
+from .._tables.sealing import SHARED_BY
 from .._types import Floats, Indices, sum_by
 from .stacked import StackedSamples
 
+Flags = NDArray[np.bool_]
+
 INDICATED_LEVELS = 16  # with more, a table of the levels is much faster than a feature for each
 _KNOTS = 65  # the normal score is then right to about 0.01
+_INWARD = np.array([1, -1])
 _EXTREME_RANK = 1e-5
 _ROWS_PER_OUTLIER = 500
 
@@ -62,13 +67,16 @@ def make_forms(tables: list[Tabulated], pool: StackedSamples, with_ranks: bool) 
     ranked: list[Variable] = []
     for table in tables:
         column, values, shares = table.column, table.values, table.shares[:-1]
+        rows = table.totals(pool.counts)[:-1]
         if len(values) == 2:
-            standard.append(Indicator(column, values[1], shares[1] / shares.sum(), values[0]))
+            if table.is_text or rows.min() > 1:  # a saved model holds no row's own number
+                standard.append(Indicator(column, values[1], shares[1] / shares.sum(), values[0]))
         elif len(values) > 2 and not table.is_text:
             n_rows = int(np.sum(table.position < len(values)))
-            standard.append(_z_score(column, values, shares / shares.sum(), n_rows))
+            shares, rare = shares / shares.sum(), rows < SHARED_BY
+            standard.append(z_score := _z_score(column, values, shares, rare, n_rows))
             if with_ranks:
-                ranked.append(_normal_score(column, values, shares / shares.sum()))
+                ranked.append(_normal_score(column, values, shares, rare) or z_score)
         elif 2 < len(values) <= INDICATED_LEVELS:
             standard += [Indicator(column, values[k], shares[k]) for k in np.argsort(shares)]
         if table.shares[-1]:
@@ -103,12 +111,14 @@ def _few(n_rows: int) -> int:
     return max(2, n_rows // _ROWS_PER_OUTLIER)
 
 
-def _z_score(column: int, values: Floats, shares: Floats, n_rows: int) -> Score:
+def _z_score(column: int, values: Floats, shares: Floats, rare: Flags, n_rows: int) -> Score:
     """Clip a little beyond the k-th most extreme values, so that a few outliers set no scale."""
     tail = (_few(n_rows) + 0.5) / max(n_rows, 10)
-    low, high = values[np.searchsorted(np.cumsum(shares), [tail, 1 - tail])]
-    if low == high:
-        low, high = values[0], values[-1]
+    ends = np.searchsorted(np.cumsum(shares), [tail, 1 - tail])
+    if ends[0] == ends[1]:
+        ends = np.array([0, len(values) - 1])
+    # The limits are saved, and must not give back a number that few rows have.
+    low, high = np.where(rare[ends], 0.75 * values[ends] + values[ends + _INWARD] / 4, values[ends])
     quarter = high / 4 - low / 4
     limits = np.array([low - quarter, high + quarter])
     unit = np.interp(values, limits, [0, 1])
@@ -116,11 +126,28 @@ def _z_score(column: int, values: Floats, shares: Floats, n_rows: int) -> Score:
     return Score(column, limits, (np.array([0, 1]) - mean) / np.sqrt(shares @ (unit - mean) ** 2))
 
 
-def _normal_score(column: int, values: Floats, shares: Floats) -> Score:
+def _normal_score(column: int, values: Floats, shares: Floats, rare: Flags) -> Score | None:
+    """Put each knot at a common value, or at the mean of some rare ones; None if too few fit."""
     ranks = np.clip(np.cumsum(shares) - shares / 2, _EXTREME_RANK, 1 - _EXTREME_RANK)
     at = np.arange(len(values))
     if len(values) > _KNOTS:
         even = np.linspace(ndtri(ranks[0]), ndtri(ranks[-1]), _KNOTS)
         at = np.searchsorted(ranks[:-1], ndtr(even))
         at = np.unique(np.concatenate([at, np.maximum(at - 1, 0)]))  # both sides of a mass point
-    return Score(column, values[at], ndtri(ranks[at]))
+    common, moved = at[~rare[at]], _stretches(at[rare[at]], rare)
+    knots = np.append(values[common], np.sum(values[moved] / SHARED_BY, axis=1))
+    scores = np.append(ndtri(ranks[common]), ndtri(ranks[moved]).mean(axis=1))
+    return Score(column, np.sort(knots), np.sort(scores)) if len(knots) > 2 else None
+
+
+def _stretches(around: Indices, rare: Flags) -> Indices:
+    """Return a row of neighbouring rare positions near each given one, with none used twice."""
+    walls = np.concatenate([[-1], np.flatnonzero(~rare), [len(rare)]])
+    after = walls.searchsorted(around)
+    first, last = walls[after - 1] + 1, walls[after] - SHARED_BY
+    starts = np.clip(around - SHARED_BY // 2, first, last)[first <= last].tolist()
+    kept: list[int] = []
+    for start in starts:
+        if not kept or start >= kept[-1] + SHARED_BY:
+            kept.append(start)
+    return np.array(kept, dtype=np.intp)[:, None] + np.arange(SHARED_BY)

@@ -40,7 +40,7 @@ def test_any_change_to_the_predictors_numbers_or_lists_is_refused(tmp_path):
         if isinstance(value, np.ndarray):
             damages = [value[:-1], value[::-1], -value]
         elif isinstance(value, float):
-            damages = [value / 2, "nan"]
+            damages = [value / 2 or 0.5, "nan"]
         elif isinstance(value, list) and value:
             damages = [value[1:]]
         for damage in damages:
