@@ -1,19 +1,63 @@
-"""Compare one column between the samples, before and after weighting."""
+"""Compare each column between the samples, before and after weighting, and with chance."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import gammaln
 
+from .._sampling.ranks import Ranked
+from .._sampling.samples import Samples
+from .._shift.contrast import Contrast, Levels, Tabled
 from .._tables.schema import Column
+from .._tables.sealing import SHARED_BY, coarse
+from .._tables.stream import RowStream
 from .._types import Floats
-from .noise import ordered_noise, unordered_noise
 from .result import MOST_LEVELS, ColumnBalance, Histogram
-from .tally import Bins, Tally
 
 _LARGEST_SMD = 100  # stands for the difference of two constants, which have no deviation
 _ROUNDING = 1e-6  # a deviation below this, in the column's own units, is none
 _OTHER = -2  # the bin of texts that are no level
 _SEEN_ONCE = 1.5  # rows; with weights or groups, a level's number of them is not whole
+_FINE_BINS = 1000  # so a distance is off by 0.001 or so
+_MOST_EXACT_VALUES = 4 * _FINE_BINS
+_BARS = 24
+TAIL = 0.005  # at each end, so that an outlier does not squeeze the bars
+_LARGEST = np.finfo(float).max
+_FARTHEST = 1e100  # in a column's own units; the square is still finite
+KOLMOGOROV = 1.358  # the 95% quantile of the largest gap of a Brownian bridge
+_OVERSHOOT = 0.583  # Siegmund's: a walk seen in steps misses this many of their deviations
+_SKEWED_QUANTILE = 1.7  # of a sum of many absolute values, a little above the normal's
+_STEPS = 32  # up to so many are simulated; more are near enough to their limit
+_PATHS = 2000  # the quantile is then within about 2%
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Bin k holds values above ``edges[k - 1]`` up to ``edges[k]``; the very last, the missing."""
+
+    edges: Floats
+    bars: Floats  # evenly spaced, to draw with; empty if each value gets a bar
+    center: float = 0.0
+    unit: float = 1.0  # moments are taken about the centre in this unit, to keep their digits
+
+    def moments(self, cells: Floats, shares: Floats) -> Floats:
+        """Return for each row of ``shares`` the sums of the observed values and their squares."""
+        with np.errstate(over="ignore"):
+            values = np.clip((cells - self.center) / self.unit, -_FARTHEST, _FARTHEST)
+        values[np.isnan(values)] = 0
+        return np.array([shares @ values, shares @ values**2]).T
+
+
+class Tally(NamedTuple):
+    """One column. Arrays have a row for the training, weighted training and test sample."""
+
+    bins: Bins
+    counts: Floats
+    moments: Floats
 
 
 def column_balance(
@@ -101,3 +145,170 @@ def _label(kind: str) -> Callable[[float], str]:
     if kind == "date":
         return lambda days: str(np.datetime64(round(days * 86400), "s")).removesuffix("T00:00:00")
     return "{:.10g}".format
+
+
+def tallies(samples: Samples, weights: RowStream, weighted: Floats) -> Iterator[Tally]:
+    """Use the subsamples if they hold every row, and else pass once over the samples.
+
+    Margins have no rows, so their counts repeat those of the training rows.
+    """
+    train, test = samples.train, samples.sides[-1]
+    if train.drawn_share == test.drawn_share == 1:
+        return map(
+            partial(_of_subsamples, samples, weighted), samples.schema.columns, samples.ranked
+        )
+    pooled = np.concatenate([side.subsample.share for side in samples.sides])
+    bins = [
+        _thinned(_bins(samples, column, ranked, totals := ranked.totals(pooled)), column, totals)
+        for column, ranked in zip(samples.schema.columns, samples.ranked, strict=True)
+    ]
+    task = partial(_of_chunk, bins)
+    first = train.rows.reduce_beside(weights, task, _add)
+    second = [sums[:1] for sums in first] if test is train else test.rows.reduce(task, _add)
+    both = [np.vstack(pair) for pair in zip(first, second, strict=True)]
+    return map(Tally, bins, both[::2], both[1::2])
+
+
+def _of_subsamples(samples: Samples, weighted: Floats, column: Column, ranked: Ranked) -> Tally:
+    last = samples.sides[-1].subsample
+    train, test = slice(len(weighted)), slice(-len(last.share), None)
+    parts = (
+        (samples.train.subsample.share, train),
+        (weighted, train),
+        (last.share, test),
+    )
+    totals = np.array([ranked.totals(*part) for part in parts])
+    bins, observed = _bins(samples, column, ranked, totals[0] + totals[2]), ranked.n_observed
+    counts = np.zeros((3, len(bins.edges) + 2))
+    at = ranked.values[:observed].astype(np.intp) if ranked.is_text else slice(observed)
+    counts[:, at], counts[:, -1] = totals[:, :observed], totals[:, observed:].sum(axis=1)
+    return Tally(bins, counts, bins.moments(ranked.values, totals))
+
+
+def _bins(samples: Samples, column: Column, ranked: Ranked, totals: Floats) -> Bins:
+    """Give each level, or each drawn value, a bin."""
+    values = ranked.values[: ranked.n_observed]
+    if column.kind == "text" or not len(values):
+        return Bins(np.arange(len(column.levels), dtype=float), np.empty(0))
+    below = np.cumsum(totals[: len(values)])
+    quantiles = np.array([TAIL, 0.5, 1 - TAIL])
+    low, middle, high = values[np.searchsorted(below, below[-1] * quantiles)]
+    if low == high:
+        low, high = values[0], values[-1]
+    # A saved report shows no row's own number, neither as a label nor as the end of a bar.
+    first, last = coarse(float(low), float(high))
+    bars = np.empty(0)
+    if first < last and (len(values) > _BARS or _has_rare_value(samples, ranked)):
+        bars = 2 * np.linspace(first / 2, last / 2, _BARS + 1)  # the whole range can overflow
+    return Bins(values, bars, float(middle), float(high / 2 - low / 2) or 1.0)
+
+
+def _has_rare_value(samples: Samples, ranked: Ranked) -> bool:
+    counts = np.concatenate([side.subsample.counts for side in samples.sides])
+    return bool(ranked.totals(counts)[: ranked.n_observed].min() < SHARED_BY)
+
+
+def _thinned(bins: Bins, column: Column, totals: Floats) -> Bins:
+    """Keep quantiles of very many values. A value that many rows share keeps its own bin."""
+    edges = bins.edges
+    if column.kind != "text" and len(edges) > _MOST_EXACT_VALUES:
+        below = np.cumsum(totals[: len(edges)])
+        edges = edges[np.searchsorted(below, np.linspace(0, below[-1], _FINE_BINS))]
+        edges = np.append(edges, np.nextafter(edges, -np.inf)[1:][np.diff(edges) == 0])
+    return Bins(np.union1d(edges, bins.bars), bins.bars, bins.center, bins.unit)
+
+
+def _of_chunk(
+    bins: list[Bins], coded: Floats, share: Floats, weights: Floats | None = None
+) -> list[Floats]:
+    """Return each column's counts and moments in turn."""
+    shares = share[None] if weights is None else np.array([share, share * weights])
+    return [
+        sums
+        for column, cells in zip(bins, coded.T, strict=True)
+        for sums in (_count(cells, shares, column.edges), column.moments(cells, shares))
+    ]
+
+
+def _count(cells: Floats, shares: Floats, edges: Floats) -> Floats:
+    """Sum the shares in each bin. Sorting is several times faster than a search for each cell."""
+    cells = np.where(np.isnan(cells), np.inf, cells)
+    order = np.argsort(cells)
+    below = np.zeros((len(shares), len(cells) + 1))
+    np.cumsum(shares.take(order, axis=1), axis=1, out=below[:, 1:])
+    ends = np.searchsorted(cells[order], np.append(edges, [_LARGEST, np.inf]), side="right")
+    return np.diff(below.take(np.append(0, ends), axis=1))
+
+
+def _add(first: list[Floats], second: list[Floats]) -> list[Floats]:
+    return list(map(np.add, first, second))
+
+
+def column_sizes(samples: Samples) -> Floats:
+    """Return for each column how many independent rows each sample is worth in it."""
+    sides = samples.train, samples.test
+    sizes = np.tile([side.size for side in sides], (len(samples.ranked), 1))
+    if all(side.subsample.group is None for side in sides):
+        return sizes
+    contrast = Contrast(samples.train.subsample, samples.test.subsample)
+    drawn = np.array([1 / side.subsample.size / side.subsample.design_effect for side in sides])
+    of_groups = np.array([1 / side.subsample.size for side in sides]) - drawn
+    # What a column's groups add is put down to each sample as the design effects are.
+    blame = of_groups / of_groups.sum() if of_groups.sum() > 0 else drawn / drawn.sum()
+    for index, column in enumerate(samples.ranked):
+        totals = column.totals(contrast.pooled)
+        ranks = Tabled(column.position, (np.cumsum(totals) - totals / 2)[:, None])
+        scores = Levels(column.position, len(totals)) if column.is_text else ranks
+        added = max(contrast.inflation(scores) - 1, 0) * drawn.sum()
+        sizes[index] = 1 / (1 / sizes[index] - of_groups + added * blame)
+    return sizes
+
+
+def ordered_noise(shares: Floats, sizes: Floats) -> float:
+    """Return the noise of the KS distance, for values with these pooled shares."""
+    deviation, overshoot = np.sqrt(np.sum(1 / sizes)), 0.0
+    if shares.max() <= 1 / _STEPS:
+        return float(deviation * (KOLMOGOROV - _OVERSHOOT * shares @ np.sqrt(shares)))
+    below = np.cumsum(shares[shares > 0])
+    if len(below) > _STEPS:
+        # Keep both ends of each large step, and cross the runs of small ones in strides.
+        small = shares[shares <= 1 / _STEPS]
+        at = np.searchsorted(below, np.linspace(0, below[-1], _STEPS // 2))
+        large = np.flatnonzero(np.diff(below, prepend=0) > 1 / _STEPS)
+        below = below[np.union1d(at, np.append(large, large[large > 0] - 1))]
+        strides = np.sqrt(min(small.sum(), 2 / _STEPS)) * min(1, 2 * small.sum())
+        overshoot = _OVERSHOOT * max(strides - small @ np.sqrt(small), 0)
+    walk = np.cumsum(_bridge_steps(np.diff(below, prepend=0)), axis=0)
+    return float(deviation * (_quantile(np.abs(walk).max(axis=0)) + overshoot))
+
+
+def unordered_noise(shares: Floats, sizes: Floats) -> float:
+    """Return the noise of the share of rows that would have to change level."""
+    shares, variance = np.sort(shares[shares > 0]), np.sum(1 / sizes)
+    if len(shares) <= _STEPS:
+        return float(np.sqrt(variance) * _quantile(np.abs(_bridge_steps(shares)).sum(axis=0)) / 2)
+    # Each level's rows fall into the samples as coins do. De Moivre gave the mean deviation.
+    rows, chance = shares * sizes.sum(), sizes.min() / sizes.sum()
+    coins = np.maximum(rows, 1)
+    above = np.floor(coins * chance) + 1
+    ways = gammaln(coins + 1) - gammaln(above) - gammaln(coins - above + 1)
+    mean = 2 * np.exp(ways + above * np.log(chance) + (coins - above + 1) * np.log1p(-chance))
+    spread = np.maximum(coins * chance * (1 - chance) - mean**2, 0)
+    scale = rows / coins * np.sqrt(np.maximum(1 - shares, 0))
+    return float(variance * (scale @ mean + _SKEWED_QUANTILE * np.sqrt(scale**2 @ spread)) / 2)
+
+
+def _bridge_steps(shares: Floats) -> np.ndarray:
+    """Simulate the error of each share, in deviations of the whole; a row for each share."""
+    steps = _normals()[: len(shares)] * np.sqrt(np.maximum(shares, 0), dtype=np.float32)[:, None]
+    return steps - np.outer(shares.astype(np.float32), steps.sum(axis=0))
+
+
+def _quantile(paths: Floats) -> float:
+    at = round(0.95 * len(paths))
+    return float(np.partition(paths, at)[at])
+
+
+@cache
+def _normals() -> NDArray[np.float32]:
+    return np.random.default_rng(0).standard_normal((3 * _STEPS, _PATHS), dtype=np.float32)

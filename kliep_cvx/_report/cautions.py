@@ -8,17 +8,17 @@ from .._sampling.recurrence import with_inferred_clusters
 from .._sampling.samples import Samples
 from .._shift.search import Shift
 from .._types import Floats
-from .noise import KOLMOGOROV
+from .balance import KOLMOGOROV
+from .overlap import NEGLIGIBLE, WeightFigures
+from .render import listed
 from .result import ColumnBalance
-from .weights import NEGLIGIBLE, WeightFigures
-from .wording import listed
 
 _FALSE_ALARMS = 0.01  # the chance that noise alone raises a caution, over all columns
 _GLARING = 0.2  # a KS distance of half a deviation, which uneven weights do not excuse
 _LARGE = 0.1  # a KS distance that matters whatever it was before: a quarter of a deviation
 _SMALL = 0.04  # one that never matters: a tenth of a deviation, the usual limit of balance
 _TINY_SAMPLE = 30  # rows; a mean of fewer is not even near normal
-_AXIS_DEVIATIONS = 2.33  # the normal's quantile for that chance of a false alarm
+_JOINT_DEVIATIONS = 2.33  # the normal's quantile for that chance of a false alarm
 _SMALL_SMD = 0.1
 _BLIND = 0.4  # a KS distance of a whole deviation
 
@@ -31,7 +31,7 @@ def shift_cautions(
     weights: WeightFigures,
     weighted: Floats,
 ) -> Iterator[str]:
-    """Check the weights for samples that differ. ``weighted`` is the weighted training draw."""
+    """Check the weights for samples that differ. ``weighted`` is each training row's part."""
     before, after, noise = np.array([(c.ks_before, c.ks_after, c.ks_noise) for c in columns]).T
     # A column that chance explained must stand out among them all, a shifted one among the shifted.
     among_all = noise * _for_many(len(columns))
@@ -46,7 +46,7 @@ def shift_cautions(
     left = (left | shifted & (after > np.maximum(among_all, _GLARING))) & ~worse
     if left.any():
         yield f"The weights did not remove the shift in {_worst(columns, left)}."
-    elif (share := _left_on_axis(samples, shift, weighted)) > 0.5:
+    elif (share := _left_jointly(samples, shift, weighted)) > 0.5:
         yield (
             "The weights did not remove the shift in the columns taken together: "
             f"{min(share, 1):.0%} of it is left."
@@ -85,7 +85,7 @@ def no_shift_cautions(
         worst = max(columns, key=lambda column: column.ks_before)
         yield (
             f"One sample is worth only about {size:,.0f} independent row(s), so even a large shift "
-            f"could go unnoticed. {listed([worst.name])} differs most (KS {worst.ks_before:.2f})."
+            f"could go unnoticed. {worst.name!r} differs most (KS {worst.ks_before:.2f})."
         )
 
 
@@ -96,13 +96,13 @@ def _for_many(count: int) -> float:
 
 def _worst(columns: tuple[ColumnBalance, ...], chosen: Floats) -> str:
     found = sorted((columns[index] for index in np.flatnonzero(chosen)), key=lambda c: -c.ks_after)
-    which = f"in {listed([found[0].name])}, " * (len(found) > 1)
+    which = f"in {found[0].name!r}, " if len(found) > 1 else ""
     distances = f"KS {found[0].ks_before:.2f} before and {found[0].ks_after:.2f} after"
     return f"{listed([column.name for column in found])} ({which}{distances})"
 
 
-def _left_on_axis(samples: Samples, shift: Shift, weighted: Floats) -> float:
-    """Return the share of the mean difference on the learned axis that is left, if it matters."""
+def _left_jointly(samples: Samples, shift: Shift, weighted: Floats) -> float:
+    """Return the share of the shift in the learned log ratio that is left, if it matters."""
     train, test = samples.train.subsample, samples.test.subsample
     if not weighted.any():
         return 0.0
@@ -112,5 +112,5 @@ def _left_on_axis(samples: Samples, shift: Shift, weighted: Floats) -> float:
     spread = test.share @ (shift.held_out_test - target) ** 2
     errors = weighted * (shift.held_out_train - target + after)
     variance = train.design_effect * np.sum(errors**2 / train.counts) + spread / test.size
-    limit = max(_AXIS_DEVIATIONS * np.sqrt(variance), _SMALL_SMD * np.sqrt(spread))
+    limit = max(_JOINT_DEVIATIONS * np.sqrt(variance), _SMALL_SMD * np.sqrt(spread))
     return float(after / before) if min(before, after) > limit else 0.0

@@ -13,12 +13,12 @@ from .._shift.search import find_shift
 from .._tables.schema import Column
 from .._tables.stream import RowStream
 from . import wording
-from .balance import column_balance
+from .balance import column_balance, tallies
 from .cautions import weight_cautions
+from .overlap import NEGLIGIBLE, WEIGHT_EDGES, weight_figures, weighted_subsample
+from .render import listed
 from .result import MOST_LEVELS, ColumnBalance, Histogram, Margin, MarginsReport, Report
-from .tally import tallies
 from .verdict import binding, diagnose, piled_up
-from .weights import NEGLIGIBLE, WEIGHT_EDGES, weight_figures, weighted_draw
 
 _REMEDY = "The targets lie at the edge of the training rows: allow some slack"
 _UNKNOWN = (
@@ -67,9 +67,8 @@ def _against_rows(
     cautions, advice = [*_level_cautions(margins), *report.cautions], report.advice
     if report.verdict == "no shift":
         advice, figures = _NO_SHIFT, weight_figures(samples.train, weights)
-        cautions += [wording.too_few(figures, _REMEDY, _furthest(margins))] * piled_up(
-            samples, figures
-        )
+        if piled_up(samples, figures):
+            cautions.append(wording.too_few(figures, _REMEDY, _furthest(margins)))
     columns = report.columns
     if np.any([*model.slack.values()] if isinstance(model.slack, dict) else model.slack):
         columns = tuple(_in_units_of_slack(column, margins) for column in columns)
@@ -86,7 +85,7 @@ def _against_targets(
     figures = weight_figures(samples.train, weights)
     solution, poor = model.solution, piled_up(samples, figures)
     met = "meet the targets" if solution.certified else "do NOT quite meet the targets"
-    within = " within the slack" * bool(solution.certified and np.abs(model.left).max() > 1e-5)
+    within = " within the slack" if solution.certified and np.abs(model.left).max() > 1e-5 else ""
     usable = f"The weights {met}{within}. {wording.worth(figures)} {_UNKNOWN}"
     return MarginsReport(
         verdict="poor overlap" if poor else "usable",
@@ -116,7 +115,7 @@ def _against_targets(
 def _balances(
     samples: Samples, weights: RowStream, margins: list[Margin]
 ) -> Iterator[ColumnBalance]:
-    counted = tallies(samples, weights, weighted_draw(samples.train, weights))
+    counted = tallies(samples, weights, weighted_subsample(samples.train, weights))
     for column, tally in zip(samples.schema.columns, counted, strict=True):
         own = [margin for margin in margins if margin.column == column.name]
         gap = next((margin for margin in own if margin.level == MISSING), None)
@@ -163,8 +162,8 @@ def _furthest(margins: list[Margin]) -> tuple[str, ...]:
 def _level_cautions(margins: list[Margin]) -> Iterator[str]:
     levels = [margin for margin in margins if margin.level is not None]
     if lacking := [m.label for m in levels if m.target > 0 and not m.training]:
-        yield f"No training row has {wording.listed(lacking)}, so nothing stands for that share."
+        yield f"No training row has {listed(lacking)}, so nothing stands for that share."
     if dropped := [
         m.label for m in levels if not m.target and m.weighted < NEGLIGIBLE * m.training
     ]:
-        yield f"The target share of {wording.listed(dropped)} is 0, which drops those rows."
+        yield f"The target share of {listed(dropped)} is 0, which drops those rows."

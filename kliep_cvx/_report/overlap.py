@@ -1,20 +1,29 @@
-"""Find the test rows that no training row resembles. The thresholds are in docs/report.md."""
+"""How well the training rows cover the test rows: unmatched rows, and weights that pile up.
+
+The thresholds are in docs/report.md.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from .._sampling.samples import Samples
+from .._sampling.samples import Sample, Samples
 from .._shift.search import Shift
+from .._tables.stream import RowStream
+from .._types import Floats, sum_by
 from .result import ColumnBalance
 
 _LEAST_REACH = 20  # normal samples 2 deviations apart, which weighting can handle, stay within it
 _ROWS_PER_REACH = 50  # a larger sample reaches further: 50 of its rows can stand for all test rows
 _POOR_IN_A_COLUMN = 0.25
-_POOR_ON_AXIS = 0.45  # more, since the axis adds up the columns; normal samples 3 apart come near
+_POOR_JOINTLY = (
+    0.45  # more, since the log ratio adds up the columns; normal samples 3 apart come near
+)
 _STRAY_ROWS = 5  # about so many rows of one sample fall outside the other by chance
 _CERTAIN = 0.9  # so large a share is poor however few rows there are
 _LEAST_CAUSE = 0.02
+WEIGHT_EDGES = np.logspace(-6, 10, 8 * 16 + 1)  # eight bars to a factor of ten
+NEGLIGIBLE = 0.01  # such a row hardly sways a model
 
 
 @dataclass(frozen=True)
@@ -32,15 +41,15 @@ def reach(samples: Samples) -> float:
 
 
 def measure_overlap(samples: Samples, shift: Shift, columns: tuple[ColumnBalance, ...]) -> Overlap:
-    on_axis = _unmatched_on_axis(samples, shift)
+    jointly = _unmatched_jointly(samples, shift)
     in_a_column = max(column.unmatched_share for column in columns)
     unmatched, stray = (
-        max(on_axis, in_a_column),
+        max(jointly, in_a_column),
         _STRAY_ROWS / min(samples.train.size, samples.test.size),
     )
     is_poor = any(
         share > min(_CERTAIN, limit + 2 * stray)
-        for share, limit in [(in_a_column, _POOR_IN_A_COLUMN), (on_axis, _POOR_ON_AXIS)]
+        for share, limit in [(in_a_column, _POOR_IN_A_COLUMN), (jointly, _POOR_JOINTLY)]
     )
     least = min(_CERTAIN, max(_LEAST_CAUSE + stray, unmatched / 4))
     ranked = sorted(columns, key=lambda column: -column.unmatched_share)
@@ -55,7 +64,7 @@ def joint_causes(columns: tuple[ColumnBalance, ...]) -> tuple[str, ...]:
     return tuple(columns[index].name for index in leading)
 
 
-def _unmatched_on_axis(samples: Samples, shift: Shift) -> float:
+def _unmatched_jointly(samples: Samples, shift: Shift) -> float:
     """Return the largest excess of test rows over what training rows reach, in an upper tail."""
     positions = np.concatenate([shift.held_out_train, shift.held_out_test])
     order = np.argsort(-positions)
@@ -64,3 +73,55 @@ def _unmatched_on_axis(samples: Samples, shift: Shift) -> float:
     )
     excess = np.cumsum(shares[order])[:-1]
     return min(float(excess[np.diff(positions[order]) < 0].max(initial=0)), 1.0)
+
+
+@dataclass(frozen=True)
+class WeightFigures:
+    """A row's part is its share of the sample's own weight, times its importance weight."""
+
+    histogram: Floats
+    largest: float
+    largest_part: float
+    negligible_share: float
+    effective_size: float  # in rows, or in the observations that a table of counts stands for
+    effective_share: float
+    kept_share: float  # of the effective size before weighting
+
+
+def weight_figures(train: Sample, weights: RowStream) -> WeightFigures:
+    histogram, sums, largest = weights.reduce(_summarize, _merge)
+    total, by_share, by_part, shares, negligible = sums
+    if train.subsample.reading == "counts":
+        rows = before = train.rows.total_weight
+        size = rows * total**2 / by_share
+    else:
+        rows, before, size = train.rows.n_rows, 1 / shares, total**2 / by_part
+    return WeightFigures(
+        histogram,
+        largest=float(largest[0]),
+        largest_part=float(largest[1]),
+        negligible_share=float(negligible),
+        effective_size=float(size),
+        effective_share=min(float(size / rows), 1.0),
+        kept_share=float(size / before),
+    )
+
+
+def weighted_subsample(train: Sample, weights: RowStream) -> Floats:
+    """Return the part of each distinct row of the subsample."""
+    subsample = train.subsample
+    drawn, _ = weights.through_steps(weights.take(subsample.positions))
+    return sum_by(subsample.origin, subsample.origin_share * drawn, len(subsample.rows))
+
+
+def _summarize(weights: Floats, share: Floats) -> tuple[Floats, Floats, Floats]:
+    weights = np.where(share > 0, weights, 0)
+    part = share * weights
+    bar = np.searchsorted(WEIGHT_EDGES[1:-1], weights)
+    sums = part.sum(), part @ weights, part @ part, share @ share, share @ (weights < NEGLIGIBLE)
+    largest = weights.max(), part.max()
+    return sum_by(bar, share, len(WEIGHT_EDGES) - 1), np.array(sums), np.array(largest)
+
+
+def _merge(first: tuple[Floats, ...], second: tuple[Floats, ...]) -> tuple[Floats, Floats, Floats]:
+    return first[0] + second[0], first[1] + second[1], np.maximum(first[2], second[2])

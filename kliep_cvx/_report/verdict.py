@@ -11,13 +11,18 @@ from .._shift.two_sample_test import ALPHA
 from .._tables.stream import RowStream
 from .._types import Floats
 from . import wording
-from .balance import column_balance
+from .balance import column_balance, column_sizes, tallies
 from .cautions import no_shift_cautions, shift_cautions
-from .noise import column_sizes
-from .overlap import joint_causes, measure_overlap, reach
+from .overlap import (
+    WEIGHT_EDGES,
+    WeightFigures,
+    joint_causes,
+    measure_overlap,
+    reach,
+    weight_figures,
+    weighted_subsample,
+)
 from .result import ColumnBalance, Histogram, Report
-from .tally import tallies
-from .weights import WEIGHT_EDGES, WeightFigures, weight_figures, weighted_draw
 
 # Both must hold: a small sample is not the weights' fault, and 5% of a large one is plenty.
 POOR_KEPT_SHARE = 0.05
@@ -35,7 +40,7 @@ def diagnose(
     """Judge the training weights. A model with a kernel width adds that to the result."""
     train, test = samples.train, samples.test
     p = shift.p_value
-    figures, weighted = weight_figures(train, weights), weighted_draw(train, weights)
+    figures, weighted = weight_figures(train, weights), weighted_subsample(train, weights)
     sizes = column_sizes(samples)
     columns = _balances(samples, shift, weights, weighted, sizes)
     overlap = measure_overlap(samples, shift, columns)

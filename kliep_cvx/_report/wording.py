@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from .._sampling.samples import Samples
-from .overlap import Overlap
+from .overlap import Overlap, WeightFigures
 from .render import listed
-from .weights import WeightFigures
 
 _EQUAL = 1.001  # no weight above this, and the weights change nothing
 
@@ -51,19 +50,21 @@ def too_few(weights: WeightFigures, remedy: str, causes: Sequence[str]) -> str:
 def design(samples: Samples) -> Iterator[str]:
     """Say so for each sample whose rows were not counted as independent draws."""
     for name, sample in zip(("training", "test"), samples.sides, strict=False):
-        draw, rows = sample.subsample, f"{sample.rows.n_rows:,} {name} rows"
+        subsample, rows = sample.subsample, f"{sample.rows.n_rows:,} {name} rows"
         size = f"are worth about {sample.size:,.0f} independent ones."
-        if draw.reading == "counts":
+        if subsample.reading == "counts":
             yield (
                 f"The {rows} were read as a table of counts, of {sample.rows.total_weight:,.0f} "
                 "observations. If the weights are survey weights, divide them by their mean."
             )
-        if draw.reading == "copies":
+        if subsample.reading == "copies":
             yield f"Exact copies of a row count as one draw, so the {rows} {size}"
-        if draw.group is not None:
-            groups = "at least " * (sample.drawn_share < 1) + f"{draw.n_clusters:,} groups"
+        if subsample.group is not None:
+            groups = f"{subsample.n_clusters:,} groups"
+            if sample.drawn_share < 1:
+                groups = f"at least {groups}"
             other = samples.train.subsample.group if name == "test" else None
-            if other is not None and (shared := len(np.intersect1d(draw.group, other))):
+            if other is not None and (shared := len(np.intersect1d(subsample.group, other))):
                 groups += f", {shared:,} of them shared with the training rows,"
             yield f"The {rows} come in {groups} and {size}"
     if samples.inferred:

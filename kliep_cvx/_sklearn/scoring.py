@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.metrics import check_scoring
 
+from .._report.balance import TAIL
 from .._report.result import Histogram
-from .._report.tally import TAIL
 from .._sampling.samples import own_columns
 from .._tables.alignment import line_up
 from .._tables.frames import columns_of

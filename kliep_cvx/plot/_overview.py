@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib import pyplot, ticker
 from matplotlib.axes import Axes
 
+from .._report.overlap import NEGLIGIBLE
 from .._report.render import counted
-from .._report.weights import NEGLIGIBLE
 from .._sklearn.kliep import KLIEP
 from .._sklearn.log_linear import LogLinearKLIEP
 from .._sklearn.weighter import Weighter

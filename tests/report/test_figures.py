@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kliep_cvx import KLIEP
-from kliep_cvx._report.noise import ordered_noise, unordered_noise
+from kliep_cvx._report.balance import ordered_noise, unordered_noise
 from kliep_cvx._sampling import samples as prepare
 from samples import overlap_aside, shifted
 
