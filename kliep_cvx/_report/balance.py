@@ -204,7 +204,7 @@ def _bins(samples: Samples, column: Column, ranked: Ranked, totals: Floats) -> B
 
 
 def _has_rare_value(samples: Samples, ranked: Ranked) -> bool:
-    counts = np.concatenate([side.subsample.counts for side in samples.sides])
+    counts = np.concatenate([side.subsample.counts for side in samples.sides], dtype=float)
     return bool(ranked.totals(counts)[: ranked.n_observed].min() < SHARED_BY)
 
 

@@ -68,7 +68,7 @@ class _Effects:
 
     def term(self, pool: StackedSamples) -> LevelTerm:
         """Leave out the numbers that one row alone has, as the schema does such texts."""
-        kept = self.table.is_text | (self.table.totals(pool.counts)[:-1] > 1)
+        kept = self.table.is_text | (self.table.totals(pool.counts.astype(float))[:-1] > 1)
         return LevelTerm(Lookup(self.table.column, self.table.values[kept], self.values[:-1][kept]))
 
 

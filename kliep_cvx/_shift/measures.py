@@ -67,7 +67,7 @@ def make_forms(tables: list[Tabulated], pool: StackedSamples, with_ranks: bool) 
     ranked: list[Variable] = []
     for table in tables:
         column, values, shares = table.column, table.values, table.shares[:-1]
-        rows = table.totals(pool.counts)[:-1]
+        rows = table.totals(pool.counts.astype(float))[:-1]
         if len(values) == 2:
             if table.is_text or rows.min() > 1:  # a saved model holds no row's own number
                 standard.append(Indicator(column, values[1], shares[1] / shares.sum(), values[0]))

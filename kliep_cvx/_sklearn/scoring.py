@@ -14,7 +14,7 @@ from .._sampling.samples import own_columns
 from .._tables.alignment import line_up
 from .._tables.frames import columns_of
 from .._tables.stream import RowStream
-from .._types import Floats
+from .._types import Floats, Indices
 from .weighing import capped_weights, recalled_weight
 from .weighter import Weighter, is_fitted, unwrap
 
@@ -110,7 +110,7 @@ def _check_columns(weighter: Weighter, rows: RowStream) -> None:
             )
 
 
-def _beside(histogram: Histogram, cells: Floats) -> tuple[Floats, Floats]:
+def _beside(histogram: Histogram, cells: Floats) -> tuple[Indices, Floats]:
     """Count cells in and around the bars, and give the larger of the samples' shares of each."""
     shares, cells = np.fmax(histogram.shares[0], histogram.shares[2]), cells[np.isfinite(cells)]
     if not histogram.labels:
