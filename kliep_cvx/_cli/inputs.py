@@ -142,7 +142,7 @@ def _aside(name: str, sheets: list[Sheet], typed: list[Columns]) -> tuple[Any, A
 def _typed(sheets: list[Sheet], kinds: Kinds, args: Namespace, levels: Mapping) -> list[Columns]:
     """Return each file's columns among ``kinds``, and fill in the kinds that are None."""
     tables = [_without_markers(sheet.select(kinds), args.na) for sheet in sheets]
-    texts = [_strings(sheet, table, args.na) for sheet, table in zip(sheets, tables, strict=True)]
+    texts = [_strings(sheet, table, args) for sheet, table in zip(sheets, tables, strict=True)]
     unparsed: list[list[tuple[WrittenColumn, str]]] = [[] for _ in sheets]
     for name in kinds:
         cells = {i: table[name] for i, table in enumerate(tables) if name in table}
@@ -192,16 +192,21 @@ def _without_markers(table: Columns, missing: list[str]) -> Columns:
     return table
 
 
-def _strings(sheet: Sheet, table: Columns, missing: list[str]) -> dict[str, WrittenColumn]:
+def _strings(sheet: Sheet, table: Columns, args: Namespace) -> dict[str, WrittenColumn]:
     """Read the columns of text side by side, since PyArrow casts each on one core."""
     read = {}
+    # A batch is a day or a month on the local calendar.
+    local = {
+        sheet.find(name) for flag in ("--by", "--train-batch") for name in _names_given(args, flag)
+    }
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         for name, cells in table.items():
             where = f"{sheet.path}, column {name!r}"
             if pa.types.is_nested(cells.type):
                 raise ValueError(f"{where} holds lists or objects. Leave it out with --ignore.")
             if "string" in str(cells.type):
-                read[name] = pool.submit(WrittenColumn, name, where, cells.cast("string"), missing)
+                how = args.na, sheet.find(name) in local
+                read[name] = pool.submit(WrittenColumn, name, where, cells.cast("string"), *how)
     return {name: column.result() for name, column in read.items()}
 
 

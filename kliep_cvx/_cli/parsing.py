@@ -74,10 +74,11 @@ def _truths(text: pa.Array) -> pa.Array:
     return pc.index_in(text, pa.array(["false", "true"])).cast("string")
 
 
-def read_dates(text: pa.Array) -> dict[str, pa.Array]:
+def read_dates(text: pa.Array, local: bool) -> dict[str, pa.Array]:
     """Read days, with any times and zones, in each order; null where that fails.
 
-    Python sees only the distinct days and zones, which are few even if all times differ.
+    Times are in UTC, or if ``local`` as the clock on the wall showed them. Python sees only the
+    distinct days and zones, which are few even if all times differ.
     """
     day, hour, minute, second, half, zone = pc.extract_regex(text, _MOMENT).flatten()
     hour, minute, second = (_filled(part) for part in (hour, minute, second))
@@ -85,7 +86,8 @@ def read_dates(text: pa.Array) -> dict[str, pa.Array]:
     hour = np.where(half == "", hour, hour % 12 + 12 * (half == "pm"))
     time = np.round(1e6 * (3600 * hour + 60 * minute + second)).astype("m8[us]")
     days, zones = (part.fill_null("").dictionary_encode() for part in (day, zone))
-    zone_names, zone = zones.dictionary.to_pylist(), zones.indices.to_numpy()
+    zone_names = ["" if local else name for name in zones.dictionary.to_pylist()]
+    zone = zones.indices.to_numpy()
     # A zone that is neither an offset nor a region is left for `_doubt_of_dates`.
     time -= np.array([_minutes_east(name) or 0 for name in zone_names], "m8[m]")[zone]
     regions = [i for i, name in enumerate(zone_names) if _REGION.fullmatch(name)]
@@ -132,13 +134,13 @@ def _minutes_east(zone: str) -> int | None:
     return (60 * int(hours) + int(minutes)) * (-1 if sign == "-" else 1)
 
 
-def _doubt_of_dates(text: pa.Array, dates: pa.Array) -> tuple[int, str] | None:
+def _doubt_of_dates(text: pa.Array, dates: pa.Array, local: bool) -> tuple[int, str] | None:
     """Find a row whose century or time zone would be a guess, and say what to write instead."""
     late = pc.is_in(pc.year(dates), pa.array([2000 + year for year in _NO_CENTURY]))
     short = pc.invert(pc.match_substring_regex(text, r"^[^:]*\d{4}"))
     if (row := _first(pc.and_(late, short))) >= 0:
         return row, "may be in this century or the last. Write the years with four digits"
-    if first_row(text, r":\d\d(\.\d+)? ?[-+A-Z]") < 0:
+    if local or first_row(text, r":\d\d(\.\d+)? ?[-+A-Z]") < 0:
         return None
     parts = pc.extract_regex(text, _MOMENT)
     zones, timed = pc.struct_field(parts, "zone"), pc.not_equal(pc.struct_field(parts, "hour"), "")
@@ -189,8 +191,11 @@ def _respelled(text: pa.Array) -> pa.Array:
 class WrittenColumn:
     """One column of text in one file. Unless it is plain, each distinct value is parsed once."""
 
-    def __init__(self, name: str, where: str, cells: pa.ChunkedArray, missing: list[str]) -> None:
+    def __init__(
+        self, name: str, where: str, cells: pa.ChunkedArray, missing: list[str], local: bool = False
+    ) -> None:
         self.name, self.where, self.cells = name, where, cells
+        self.local = local
         self._missing = pa.array([*_MISSING, *(word.strip().lower() for word in missing)])
         bare = {} if missing else _plain_readings(cells, lambda same: same)
         self._readings = bare or _plain_readings(cells, self._cleaned)
@@ -219,7 +224,7 @@ class WrittenColumn:
         """Parse the cells in each way that a kind can be written; null where that fails."""
         if kind not in self._readings:
             if kind == "date":
-                parsed = read_dates(self.values)
+                parsed = read_dates(self.values, self.local)
             else:
                 parsed = {way: read_numbers(self.values, way) for way in WAYS[kind]}
             self._readings[kind] = {way: v.take(self._coded.indices) for way, v in parsed.items()}
@@ -259,7 +264,7 @@ class WrittenColumn:
             raise ValueError(f"{self._place(row)} is ambiguous: {options}. Pass one of these.")
         if flag in rows and rows[flag] >= 0:
             note(f"{self.where} follows the rest of its file, although {FLAGS[kind]} says {flag}.")
-        if kind == "date" and (doubt := _doubt_of_dates(self.text, values)):
+        if kind == "date" and (doubt := _doubt_of_dates(self.text, values, self.local)):
             raise ValueError(f"{self._place(doubt[0])} {doubt[1]}, or leave the column out.")
         return values
 
@@ -304,9 +309,11 @@ def infer_kind(columns: Sequence[WrittenColumn]) -> str:
             f"{listed(found[:3].to_pylist())}. {_ISO}, or pass --text {name} or --ignore {name}."
         )
     seen: dict[str, str] = {}
-    for value in (normalize("NFC", value) for value in values.to_pylist()):
+    own = set(_respelled(first.values).to_pylist())
+    for value in _respelled(values).to_pylist():
         twin = seen.setdefault(normalize("NFKC", value).casefold().rstrip("."), value)
-        if twin != value:
+        # The library joins TEST's "North" to TRAIN's "north", but "Aa" and "aa" may be genotypes.
+        if twin != value and (value in own or twin.casefold() != value.casefold()):
             note(f"column {first.name!r}: {listed([value, twin])} count as different categories.")
             break
     return "text"

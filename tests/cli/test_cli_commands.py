@@ -332,3 +332,15 @@ def test_a_hangup_leaves_no_file_unless_it_is_ignored(before, status, monkeypatc
         for stop, handler in usual.items():
             signal.signal(stop, handler)
     assert len(os.listdir()) == (2 if status else 4)
+
+
+def test_apply_takes_levels_in_another_case_and_refuses_a_column_of_new_ones(samples, capsys):
+    model = KLIEP(1.0, 10).fit(*samples)
+    model.save("m.npz")
+    rows = samples[0].to_pandas()
+    rows.assign(kind=rows.kind.str.upper()).to_csv("new.csv", index=False)
+    assert main(["apply", "m.npz", "new.csv"]) == 0
+    np.testing.assert_allclose(weights_in(capsys.readouterr().out), model.weights_)
+    rows.assign(kind=rows.kind.map({"a": 1, "b": 2})).to_csv("new.csv", index=False)
+    assert main(["apply", "m.npz", "new.csv"]) == 1
+    assert "'kind'" in capsys.readouterr().err

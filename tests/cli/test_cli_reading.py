@@ -485,3 +485,12 @@ def test_a_workbooks_one_table_is_found_and_its_text_is_read_as_typed():
         pd.DataFrame({"Read me": ["Made up"]}).to_excel(book, sheet_name="about", index=False)
         pd.DataFrame({"x": ["1.234"], "y": ["0,5"]}).to_excel(book, index=False)
     assert read_paths("a.xlsx", "a.xlsx").test.to_pydict() == {"x": [1234], "y": [0.5]}
+
+
+def test_batches_go_by_the_local_calendar():
+    name = write("a", column("2024-02-01 00:30+01:00", "2024-07-01 10:00 CET"))
+    inputs = read_inputs(parse_arguments(["monitor", name, name, "--by", "x"]))
+    assert inputs.column("x")[1].to_pylist() == [
+        datetime(2024, 2, 1, 0, 30),
+        datetime(2024, 7, 1, 10),
+    ]
