@@ -84,7 +84,7 @@ def _relabelled(column: ColumnBalance, names: dict[str, str]) -> ColumnBalance:
     if column.kind != "text":
         return column
     labels = tuple(
-        label if _OUR_LABEL.fullmatch(label) else names.get(label, f"(level {place})")
+        label if _OUR_LABEL.fullmatch(label) or names.get(label) == label else f"(level {place})"
         for place, label in enumerate(column._histogram.labels, 1)
     )
     return replace(column, _histogram=replace(column._histogram, labels=labels))
