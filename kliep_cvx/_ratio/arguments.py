@@ -46,6 +46,12 @@ class Arguments:
         self.require("cv", holds, "2 or more, or a scikit-learn splitter")
         return cv
 
+    def min_weight(self) -> float | None:
+        floor = self.given["min_weight"]
+        holds = floor is None or (is_number(floor) and 0 <= floor <= 1)
+        self.require("min_weight", holds, "None, or from 0 to 1")
+        return None if floor is None else float(floor)
+
     def max_weight(self) -> float | None:
         cap = self.given["max_weight"]
         holds = cap is None or (is_number(cap) and cap >= 1)

@@ -6,20 +6,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._ratio.log_linear.ratio import GAP, LogLinearModel
+from .._ratio.log_linear.features import GAP, VALUE
+from .._ratio.log_linear.ratio import LogLinearModel
+from .._sampling.design import Tables
 from .._sampling.margins import MISSING, Margins
 from .._sampling.samples import Samples
 from .._shift.search import find_shift
-from .._tables.schema import Column
+from .._tables.chosen import ChosenSchema
+from .._tables.derived import Moment
+from .._tables.frames import Frame, columns_of
 from .._tables.stream import RowStream
+from .._types import Floats, Indices
 from . import wording
 from .balance import column_balance, tallies
 from .cautions import weight_cautions
 from .overlap import NEGLIGIBLE, WEIGHT_EDGES, weight_figures, weighted_subsample
 from .render import listed
 from .result import MOST_LEVELS, ColumnBalance, Histogram, Margin, MarginsReport, Report
-from .verdict import binding, diagnose, piled_up
+from .verdict import POOR_KEPT_SHARE, binding, diagnose, piled_up
 
+_PROBE_ROWS = 64  # of each table; they show a quarter of its rows lying apart, in microseconds
+_WINDOW, _LOPSIDED = 20, 17  # rows in a sorted run, and the test rows among them that are suspect
+_KEEP_APART = 0.8  # of the test rows are nearest to another test row; by chance, half are
+_NEW_LEVELS = 0.2  # of the test rows; a little under what the verdict calls poor
 _REMEDY = "The targets lie at the edge of the training rows: allow some slack"
 _UNKNOWN = (
     "Without test rows, nothing shows whether the population also differs in other columns, in "
@@ -32,16 +41,25 @@ _NO_SHIFT = (
 
 
 def diagnose_log_linear(
-    samples: Samples, weights: RowStream, model: LogLinearModel, balanced: tuple[Column, ...]
+    samples: Samples, weights: RowStream, model: LogLinearModel, schema: ChosenSchema
 ) -> Report:
     """Judge the training weights against the samples' target."""
-    judge = _against_targets if isinstance(samples.target, Margins) else _against_rows
-    return judge(samples, weights, model, _margins_of(model, balanced))
+    margins = _margins_of(model, schema)
+    if isinstance(samples.target, Margins):
+        return _against_targets(samples, weights, model, margins, _sources(schema))
+    return _against_rows(samples, weights, model, margins)
 
 
-def _margins_of(model: LogLinearModel, columns: tuple[Column, ...]) -> list[Margin]:
+def _sources(schema: ChosenSchema) -> dict[str, list[str]]:
+    """Name the columns of X_train from which each balanced one is made."""
+    names, balanced = schema.parts[0].names, [column.name for column in schema.balanced]
+    made = [[names[at] for at in column.sources] for column in schema.derived]
+    return dict(zip(balanced, made or [[name] for name in names], strict=True))
+
+
+def _margins_of(model: LogLinearModel, schema: ChosenSchema) -> list[Margin]:
     """Describe each feature in the data's own units, column by column."""
-    features = model.ratio.features
+    features, columns = model.ratio.features, schema.balanced
     unit, gaps = features.unit, features.code == GAP
     moved = model.left * np.where(np.isfinite(unit), unit, 0)
     missing = np.zeros((3, len(columns)))
@@ -51,7 +69,15 @@ def _margins_of(model: LogLinearModel, columns: tuple[Column, ...]) -> list[Marg
     observed = np.maximum(1 - missing[:, features.column] * ~gaps, np.finfo(float).eps)
     deviation = unit / observed[::2].min(axis=0)
     means = np.array([model.before, features.target + moved / observed[1], features.target])
-    figures = np.vstack([means, (features.target - means[:2]) / deviation]).T.tolist()
+    standardised = (features.target - means[:2]) / deviation
+    for index, derived in enumerate(schema.derived):
+        if isinstance(derived, Moment) and derived.center is not None:  # its mean comes before it
+            mean, square = (
+                (features.column == i) & (features.code == VALUE) for i in (index - 1, index)
+            )
+            variance = means[:, square] - (means[:, mean] - derived.center) ** 2
+            means[:, square] = np.sqrt(np.maximum(variance, 0))
+    figures = np.vstack([means, standardised]).T.tolist()
     levels = features.levels(columns)
     return [
         Margin(columns[features.column[index]].name, levels[index], *figures[index])
@@ -71,7 +97,9 @@ def _against_rows(
             cautions.append(wording.too_few(figures, _REMEDY, _furthest(margins)))
     columns = report.columns
     if np.any([*model.slack.values()] if isinstance(model.slack, dict) else model.slack):
-        columns = tuple(_in_units_of_slack(column, margins) for column in columns)
+        columns = tuple(
+            _in_units_of_slack(c, [m for m in margins if m.column == c.name]) for c in columns
+        )
     return replace(report, advice=advice, cautions=tuple(cautions), columns=columns)
 
 
@@ -80,6 +108,7 @@ def _against_targets(
     weights: RowStream,
     model: LogLinearModel,
     margins: list[Margin],
+    sources: dict[str, list[str]],
 ) -> MarginsReport:
     """Say what can be known without test rows."""
     figures = weight_figures(samples.train, weights)
@@ -87,6 +116,7 @@ def _against_targets(
     met = "meet the targets" if solution.certified else "do NOT quite meet the targets"
     within = " within the slack" if solution.certified and np.abs(model.left).max() > 1e-5 else ""
     usable = f"The weights {met}{within}. {wording.worth(figures)} {_UNKNOWN}"
+    far = dict.fromkeys(name for column in _furthest(margins) for name in sources[column])
     return MarginsReport(
         verdict="poor overlap" if poor else "usable",
         advice=wording.too_few(figures, _REMEDY, _furthest(margins)) if poor else usable,
@@ -102,8 +132,8 @@ def _against_targets(
         sigma=math.nan,
         sigma_at_edge=False,
         unmatched_share=math.nan,
-        unmatched_columns=_furthest(margins) if poor else (),
-        columns=tuple(_balances(samples, weights, margins)),
+        unmatched_columns=tuple(far) if poor else (),
+        columns=tuple(_balances(samples, weights, margins, sources)),
         _weights=Histogram(WEIGHT_EDGES, (), figures.histogram[None]),
         cautions=(*_level_cautions(margins), *weight_cautions(samples, figures)),
         design=tuple(wording.design(samples)),
@@ -113,16 +143,17 @@ def _against_targets(
 
 
 def _balances(
-    samples: Samples, weights: RowStream, margins: list[Margin]
+    samples: Samples, weights: RowStream, margins: list[Margin], sources: dict[str, list[str]]
 ) -> Iterator[ColumnBalance]:
     counted = tallies(samples, weights, weighted_subsample(samples.train, weights))
     for column, tally in zip(samples.schema.columns, counted, strict=True):
         own = [margin for margin in margins if margin.column == column.name]
         gap = next((margin for margin in own if margin.level == MISSING), None)
-        histogram = column_balance(column, tally, np.ones(2), 1, math.nan)._histogram
+        alone = column_balance(column, tally, np.ones(2), 1, math.nan)
+        histogram = alone._histogram
         histogram = replace(histogram, shares=histogram.shares * [[1], [1], [math.nan]])
         kind, distances = column.kind, [math.nan] * 2
-        if all(margin.level is not None for margin in own):
+        if own and all(margin.level is not None for margin in own):
             # Levels' shares are the whole distribution, so here the distance is known.
             shares = np.array([(m.training, max(m.weighted, 0), m.target) for m in own]).T
             if gap is not None:
@@ -130,7 +161,6 @@ def _balances(
             histogram = Histogram(np.empty(0), tuple(str(m.level) for m in own), shares)
             kind, histogram = "text", histogram.commonest(MOST_LEVELS)
             distances = (np.abs(shares[:2] - shares[2]).sum(axis=1) / 2).tolist()
-        missing = 0.0 if gap is None else gap.training
         balance = ColumnBalance(
             column.name,
             kind,
@@ -138,16 +168,16 @@ def _balances(
             smd_after=0,
             ks_before=distances[0],
             ks_after=distances[1],
-            missing_train=missing,
+            missing_train=alone.missing_train,
             missing_test=math.nan,
             unmatched_share=math.nan,
             _histogram=histogram,
         )
-        yield _in_units_of_slack(balance, margins)
+        yield _in_units_of_slack(balance, [m for m in margins if column.name in sources[m.column]])
 
 
-def _in_units_of_slack(column: ColumnBalance, margins: list[Margin]) -> ColumnBalance:
-    if not (own := [margin for margin in margins if margin.column == column.name]):
+def _in_units_of_slack(column: ColumnBalance, own: list[Margin]) -> ColumnBalance:
+    if not own:
         return column
     before = max((margin.smd_before for margin in own), key=abs)
     return replace(column, smd_before=before, smd_after=max((m.smd_after for m in own), key=abs))
@@ -167,3 +197,68 @@ def _level_cautions(margins: list[Margin]) -> Iterator[str]:
         m.label for m in levels if not m.target and m.weighted < NEGLIGIBLE * m.training
     ]:
         yield f"The target share of {listed(dropped)} is 0, which drops those rows."
+
+
+def may_overlap_poorly(tables: Tables, schema: ChosenSchema, weights: RowStream) -> bool:
+    """Tell from a glance at tables in memory whether a verdict is worth its cost at the fit."""
+    values, own = weights.parts[0]
+    part = values if own is None else values * (own := own / weights.total_weight)
+    plain = len(values) if own is None else own.dot(own)
+    as_counts = 1 if own is None else 1 / part.dot(values)
+    if min(plain / part.dot(part), as_counts) < POOR_KEPT_SHARE:
+        return True
+    if tables.test is None:
+        return False
+    if min(rows.n_rows for rows in tables.sides) < _PROBE_ROWS:
+        return True
+    numbers, new_levels = _probe(tables, schema)
+    return new_levels > _NEW_LEVELS or (numbers.size > 0 and _lies_apart(numbers))
+
+
+def _probe(tables: Tables, schema: ChosenSchema) -> tuple[Floats, float]:
+    """Return the shared numbers of a few rows, with training and test rows taking turns.
+
+    Also return the largest share of test rows whose level no training row has.
+    """
+    names = [schema.names_in(rows.names, rows.n_columns, rows.role) for rows in tables.sides]
+    (train, own), (test, theirs) = (rows.parts[0] for rows in tables.sides)
+    first, second = _evenly(len(train), own), _evenly(len(test), theirs)
+    if names[0] == names[1] and not (isinstance(train, Frame) or isinstance(test, Frame)):
+        pairs = np.hstack([np.asarray(train[first]), np.asarray(test[second])])
+        return pairs.reshape(2 * _PROBE_ROWS, -1), 0.0
+    few = [columns_of(train[first]), columns_of(test[second])]
+    numbers, new_levels, place = [], 0.0, {name: at for at, name in enumerate(names[1])}
+    for index, name in enumerate(names[0]):
+        if name not in place:
+            continue
+        cells = few[0][index], few[1][place[name]]
+        if "text" not in (cells[0].kind, cells[1].kind):
+            numbers.append(np.column_stack([side.numbers() for side in cells]).ravel())
+        elif isinstance(train, Frame) and train.columns[index].kind == "text":
+            (levels, rows), known = cells[1].distinct(), set(train.columns[index].values)
+            is_new = np.array([*(level not in known for level in levels), False])
+            new_levels = max(new_levels, is_new[rows].mean())
+    return np.array(numbers).T, new_levels
+
+
+def _evenly(n_rows: int, weight: Floats | None) -> Indices:
+    steps = (np.arange(_PROBE_ROWS) + 0.5) / _PROBE_ROWS
+    if weight is None:
+        return (steps * n_rows).astype(np.intp)
+    return np.cumsum(weight).searchsorted(steps * weight.sum())
+
+
+def _lies_apart(numbers: Floats) -> bool:
+    """Look for a run of test rows in any column, and for test rows that keep to themselves."""
+    order = np.argsort(numbers.T, axis=1, kind="stable")  # so that tied rows still take turns
+    tested = np.cumsum(order & 1, axis=1)
+    if (
+        max(tested[:, _WINDOW - 1].max(), (tested[:, _WINDOW:] - tested[:, :-_WINDOW]).max())
+        > _LOPSIDED
+    ):
+        return True
+    ranks = np.empty(order.shape, np.float32)
+    np.put_along_axis(ranks, order, np.arange(len(numbers)), axis=1)
+    distances = np.einsum("ij,ij->j", ranks, ranks) - 2 * ranks[:, 1::2].T @ ranks
+    distances[np.arange(_PROBE_ROWS), np.arange(1, len(numbers), 2)] = np.inf
+    return bool((distances.argmin(axis=1) & 1).mean() > _KEEP_APART)

@@ -73,7 +73,10 @@ def design(samples: Samples) -> Iterator[str]:
             "person or a site, pass train_groups and test_groups."
         )
     if samples.unread:
-        yield f"{listed(samples.unread)} could not be compared, as ids or as columns of two kinds."
+        yield (
+            f"{listed(samples.unread)} could not be compared, as ids, columns of two kinds, or "
+            "labels of the two tables."
+        )
 
 
 def worth(weights: WeightFigures) -> str:

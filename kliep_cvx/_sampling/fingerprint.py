@@ -50,7 +50,7 @@ class Identity(NamedTuple):
 def identify(rows: RowStream, schema: Schema) -> Identity:
     """Make one pass over uncoded rows."""
     positions = schema.positions(rows.names, rows.n_columns, rows.role)
-    is_text = [column.kind == "text" for column in schema.coded_columns]
+    is_text = [column.kind == "text" for column in schema.read_columns]
     keys = rows.then(partial(row_keys, positions, is_text), rows.n_columns)
     keys = keys if keys.lazy else keys.cached()
     beside = [rows.row_numbers(), rows.row_weights(), *([rows.groups] if rows.groups else [])]

@@ -1,99 +1,204 @@
-"""Read published figures: a mean for a number or a date, and shares or counts for levels."""
+"""Read a population's published figures: tables of shares, and means, deviations and medians."""
 
-import datetime as dt
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._tables.chosen import find_column, quoted, suggestion
-from .._tables.frames import read_column
+from .._tables.chosen import find_column
 from .._tables.levels import level_name
-from .._tables.schema import Column
 from .._types import is_number
 
 MISSING = "(missing)"
+
+Cell = tuple[str, ...]  # a level or a band of each column
+
+_STATISTICS = {"mean": "mean", "sd": "sd", "std": "sd", "median": "median"}
+_TOTALS = ("all", "total")
 _ROUNDING = 0.005  # of a share that is given to two decimals
 _FEWEST_ROUNDINGS = 6  # so that a sum of 0.97 to 1.03 always passes
+_LIKE_PERCENTAGES = 40, 125  # one lost or mistyped percentage leaves the sum in this range
 
-Shares = dict[str, float]  # by the level's name
+
+class ShareTable(NamedTuple):
+    """The shares of one column's levels or bands, or of those of several together."""
+
+    columns: tuple[str, ...]
+    shares: dict[Cell, float]  # they sum to 1
+    step: float  # the share that one unit of the figures' last digit stands for
+
+    @property
+    def entry(self) -> str:
+        return _entry(self.columns)
+
+
+class Summary(NamedTuple):
+    """Figures of one number or date, as they were given."""
+
+    column: str
+    mean: Any = None
+    sd: Any = None
+    median: Any = None
+
+    @property
+    def entry(self) -> str:
+        return _entry((self.column,))
 
 
 @dataclass(frozen=True)
 class Margins:
     """A population of which only some figures are known."""
 
-    figures: dict[str, Any]  # each column's `Shares`, or its mean as it was given
-    size: float | None = None  # the number of people behind them
+    tables: tuple[ShareTable, ...] = ()
+    summaries: tuple[Summary, ...] = ()
+    size: float | None = None  # the number of people behind the figures
+
+    @property
+    def columns(self) -> set[str]:
+        return {s.column for s in self.summaries}.union(*(t.columns for t in self.tables))
+
+    def within(self, names: set[str]) -> "Margins":
+        """Keep the figures that are of these columns alone."""
+        tables = tuple(table for table in self.tables if names.issuperset(table.columns))
+        summaries = tuple(summary for summary in self.summaries if summary.column in names)
+        return replace(self, tables=tables, summaries=summaries)
 
 
-def read_margins(margins: Any, names: tuple[str, ...]) -> Margins:
+def read_margins(margins: Any, names: tuple[str, ...], size: Any = None) -> Margins:
+    """Read the figures of some of the columns ``names``."""
+    if size is not None and not (is_number(size) and size > 1):
+        raise ValueError(
+            f"margins_size must be the number of people behind the margins, got {size!r}."
+        )
+    summaries, figures, counted = [], {}, set()
+    entries: set[frozenset[str]] = set()
+    for key, figure in _entries(margins, names):
+        keys = key if isinstance(key, tuple) and key and str(key) not in names else (key,)
+        columns = tuple(find_column(part, names, "margins") for part in keys)
+        if frozenset(columns) in entries or len(set(columns)) < len(columns):
+            raise ValueError(f"margins names {key!r} twice. Give its figures in one entry.")
+        entries.add(frozenset(columns))
+        if summary := _summary(columns, figure):
+            summaries.append(summary)
+            continue
+        figures[columns] = _figures(columns, figure)
+        if getattr(figure, "name", None) == "count" or hasattr(figure, "columns"):
+            counted.add(columns)  # as from value_counts or crosstab
+    totals = [size, *(math.fsum(table.values()) for table in figures.values())]
+    tables = [
+        _share_table(columns, table, columns in counted or totals.count(total) > 1)
+        for (columns, table), total in zip(figures.items(), totals[1:], strict=True)
+    ]
+    return Margins(tuple(tables), tuple(summaries), size and float(size))
+
+
+def _entries(margins: Any, names: tuple[str, ...]) -> list[tuple[Any, Any]]:
     if isinstance(margins, np.ndarray) and margins.shape == (len(names),):
-        margins = dict(enumerate(margins))
+        return list(enumerate(margins))
+    tables = margins if isinstance(margins, list | tuple) else [margins]
+    if tables and all(_axes(table) and set(_axes(table)) <= set(names) for table in tables):
+        return [(_axes(table), table) for table in tables]
     if not hasattr(margins, "items") or not len(margins):
         raise ValueError(
             "margins must be a dict with a mean, or the levels' shares, for one or more columns, "
             f"such as {{'age': 47.2, 'region': {{'north': 0.4, 'south': 0.6}}}}; got {margins!r}."
         )
-    read = {}
-    for key, figure in margins.items():
-        name = find_column(key, names, "margins")
-        read[name] = _read_shares(name, figure) if hasattr(figure, "items") else figure
-    return Margins(read)
+    return list(margins.items())
 
 
-def check_levels(name: str, shares: Shares, present: set[str]) -> None:
-    """Refuse shares that say nothing of a training level, which is how a misspelling shows."""
-    if not (left_out := sorted(present - shares.keys())):
-        return
-    message = f"margins[{name!r}] has no figure for {quoted(left_out)}, which X_train has"
-    if unknown := [level for level in shares if level not in present and level != MISSING]:
-        message += f", and X_train has no {quoted(unknown)}.{suggestion(unknown[0], left_out)}"
-    raise ValueError(
-        message + "." * (not unknown) + " List every level as X_train spells it; a share of 0 "
-        "takes the weight off its rows."
-    )
+def _axes(table: Any) -> tuple[str, ...]:
+    """Return the names of a pandas table's axes: those of its index, then of its columns."""
+    return tuple(str(name) for axis in getattr(table, "axes", ()) for name in axis.names)
 
 
-def _read_shares(name: str, figures: Any) -> Shares:
-    sizes: Shares = {}
-    for level, size in figures.items():
-        if not (is_number(size) and size >= 0):
+def _summary(columns: tuple[str, ...], figure: Any) -> Summary | None:
+    if len(columns) > 1:
+        return None
+    if not hasattr(figure, "items"):
+        return Summary(columns[0], math.nan if figure is None else figure)
+    given = {_STATISTICS.get(str(key).casefold(), ""): value for key, value in figure.items()}
+    return Summary(columns[0], **given) if given and "" not in given else None
+
+
+def _figures(columns: tuple[str, ...], table: Any) -> dict[Cell, float]:
+    axes = _axes(table)
+    order = list(map(axes.index, columns)) if sorted(axes) == sorted(columns) else None
+    figures: dict[Cell, float] = {}
+    for levels, figure in _flattened(table):
+        if len(levels) != len(columns):
             raise ValueError(
-                f"margins[{name!r}][{level!r}] must be a share or a count of at least 0, got "
-                f"{size!r}."
+                f"{_entry(columns)} must give a figure for each combination of {len(columns)} "
+                f"level(s), as a dict with tuples for keys or as a crosstab; got {levels!r}."
             )
-        absent = level is None or type(level).__name__ == "NAType" or level != level
-        key = MISSING if absent else level_name(level)
-        sizes[key] = sizes.get(key, 0.0) + float(size)
-    total = math.fsum(sizes.values())
-    rounding = _ROUNDING * max(len(sizes), _FEWEST_ROUNDINGS) + 1e-9
-    if not total or (max(sizes.values()) < 1 and abs(total - 1) > rounding):
-        raise ValueError(
-            f"The shares in margins[{name!r}] sum to {total:.4g}, which is further from 1 than "
-            "rounding explains. List every level, as shares, percentages or counts."
-        )
-    return {level: size / total for level, size in sizes.items()}
+        if not (is_number(figure) and figure >= 0):
+            raise ValueError(
+                f"{_entry(columns)}[{_shown(levels)}] must be a share or a count of at least 0, "
+                f"got {figure!r}."
+            )
+        cell = tuple(_level(levels[at]) for at in order or range(len(levels)))
+        figures[cell] = figures.get(cell, 0.0) + float(figure)
+    return _without_totals(figures, len(columns))
 
 
-def read_mean(column: Column, figure: Any) -> float:
-    if column.kind == "text":
-        example = dict.fromkeys(column.levels[:2], 0.5)
+def _flattened(table: Any) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    if not hasattr(table, "items"):
+        yield (), table
+        return
+    for key, inner in (table.T if hasattr(table, "columns") else table).items():
+        for levels, figure in _flattened(inner):
+            yield (*(key if isinstance(key, tuple) else [key]), *levels), figure
+
+
+def _level(key: Any) -> str:
+    absent = key is None or type(key).__name__ == "NAType" or key != key
+    return MISSING if absent else level_name(key)
+
+
+def _without_totals(figures: dict[Cell, float], n_axes: int) -> dict[Cell, float]:
+    """Leave out a row or a column that is named for, and holds, the sum of the others."""
+    for axis in range(n_axes):
+        kept = {cell: v for cell, v in figures.items() if cell[axis].casefold() not in _TOTALS}
+        if math.isclose(2 * sum(kept.values()), sum(figures.values()), rel_tol=0.01):
+            figures = kept
+    return figures
+
+
+def _share_table(
+    columns: tuple[str, ...], figures: Mapping[Cell, float], known_counts: bool
+) -> ShareTable:
+    """Divide by the sum, if that is what shares, percentages or counts could sum to."""
+    values, total = np.array([*figures.values()]), math.fsum(figures.values())
+    rounding = _ROUNDING * max(len(values), _FEWEST_ROUNDINGS) + 1e-9
+    whole, small = values % 1 == 0, (values > 0) & (values < 1)
+    low, high = _LIKE_PERCENTAGES
+    fault = ""
+    if not total or (values.max() <= 1 and not whole.all()):
+        if not total or abs(total - 1) > rounding:
+            fault = f"sum to {total:.4g}, which is further from 1 than rounding explains"
+    elif abs(total / 100 - 1) > rounding:
+        if small.any() and (whole | small).all():
+            fault = f"mix shares, such as {values[small][0]:g}, with counts or percentages"
+        elif total < high and not (whole.all() and (known_counts or total < low)):
+            fault = f"sum to {total:.4g}, which is further from 100 than rounding explains"
+    if fault:
         raise ValueError(
-            f"Column {column.name!r} holds text, so its margin must be a dict with a share or a "
-            f"count for each level, such as {example}; got {figure!r}."
+            f"The figures in {_entry(columns)} {fault}. List every level, all in one unit. If they "
+            "are complete counts, divide them by their sum, or give the sum as margins_size."
         )
-    try:
-        if column.kind == "number" and is_number(figure):
-            return float(figure)
-        value = dt.datetime.fromisoformat(figure) if isinstance(figure, str) else figure
-        cells = read_column([value], "margins")
-        if cells.kind == column.kind and np.isfinite(mean := cells.numbers()).all():
-            return float(mean.item())
-    except ValueError:
-        pass
-    raise ValueError(
-        f"margins[{column.name!r}] must be the column's mean, as a finite {column.kind}, or a dict "
-        f"with a share for each of its values; got {figure!r}."
-    )
+    shares = {cell: figure / total for cell, figure in figures.items()}
+    return ShareTable(columns, shares, min(_last_digit(values) / total, 2 * _ROUNDING))
+
+
+def _last_digit(values: Any) -> float:
+    steps = (10.0**power for power in range(6, -7, -1) if 10.0**power <= values.max())
+    return next((s for s in steps if np.allclose(np.rint(values / s) * s, values, 1e-12, 0)), 0.0)
+
+
+def _entry(columns: tuple[str, ...]) -> str:
+    return f"margins[{_shown(columns)}]"
+
+
+def _shown(keys: tuple[Any, ...]) -> str:
+    return ", ".join(map(repr, keys))

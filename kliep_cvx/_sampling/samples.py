@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._tables.alignment import groups_name, weight_name
+from .._tables.cells import Cells
 from .._tables.chosen import ChosenSchema, narrowed
 from .._tables.frames import columns_of
 from .._tables.keys import Keys, combined, scramble
@@ -128,7 +129,7 @@ def own_columns(rows: RowStream, schema: Schema, names: tuple[str, ...] = ()) ->
         place = {name: at for at, name in enumerate(rows.names)}
     else:
         positions = schema.positions(rows.names, rows.n_columns, rows.role)
-        place = {c.name: at for c, at in zip(schema.coded_columns, positions, strict=True)}
+        place = {c.name: at for c, at in zip(schema.read_columns, positions, strict=True)}
     return narrowed(rows, [place[name] for name in names], names)
 
 
@@ -150,15 +151,21 @@ def shared_columns(
                 [columns[own.index(name)] for columns in side]
                 for side, (_, own) in zip(cells, sides, strict=True)
             ]
-            try:
-                column = learn_column(name, pieces, [train.n_rows, test.n_rows], True)
-                for piece in (*pieces[0], *pieces[1]):
-                    column.code(piece, "X")
-            except ValueError:
+            if not _comparable(name, pieces, [train.n_rows, test.n_rows]):
                 unread.append(name)
     names = [name for name in names if name not in unread]
     train, test = (narrowed(rows, list(map(own.index, names)), names) for rows, own in sides)
     return train, test, tuple(unread)
+
+
+def _comparable(name: str, pieces: list[list[Cells]], n_rows: list[int]) -> bool:
+    """Rule out ids, columns of two kinds, and one that only says which table a row is in."""
+    try:
+        column = learn_column(name, pieces, n_rows, True)
+        train, test = (np.concatenate([column.code(p, "X") for p in side]) for side in pieces)
+    except ValueError:
+        return False
+    return bool((train != train[0]).any() or (test != test[0]).any() or train[0] == test[0])
 
 
 def _subsample_limit(width: int, n_centers: int) -> int:

@@ -114,6 +114,7 @@ def _merge(
     kept = np.empty(len(times), dtype=np.intp)
     kept[origin] = np.arange(len(origin))
     weight = sum_by(origin, drawn.weight)
+    reading: Reading
     if group is None and repeats.are_split_counts(times, origin, drawn.weight):
         counts, reading = counted(weight), "counts"
     elif group is None:

@@ -12,7 +12,6 @@ from typing import Any
 from .._report.result import ColumnBalance, MarginsReport, Report
 from .._result import FitResult
 from .._shift.log_ratio import LogRatioModel
-from .._tables.chosen import ChosenSchema
 from .._tables.schema import Column, Schema
 from .._tables.sealing import sealed
 
@@ -36,19 +35,23 @@ def private_kernel_fit(result: FitResult[Any]) -> FitResult[Any]:
 def private_log_linear_fit(result: FitResult[Any]) -> FitResult[Any]:
     """Hide the rare texts, and all texts of the columns that are not balanced."""
     chosen: Any = result.schema
-    own, *base = chosen.parts  # a base is saved on its own
+    own = chosen.parts[0]  # a base is saved on its own
     own, names = _without_rare_texts(own, range(len(own.columns)))
-    schema = ChosenSchema.of([own, *base], chosen.inputs, chosen.named)
+    schema = chosen.with_own(own)
+    names |= _new_names(chosen.balanced, schema.balanced)  # crossings spell levels too
     return FitResult(schema, result.model, _renamed(result.report, names), result.fingerprints)
 
 
 def _without_rare_texts(schema: Schema, used: Collection[int]) -> tuple[Schema, Names]:
     columns = tuple(_hidden(column, index in used) for index, column in enumerate(schema.columns))
-    names = {
+    return replace(schema, columns=columns), _new_names(schema.columns, columns)
+
+
+def _new_names(before: tuple[Column, ...], after: tuple[Column, ...]) -> Names:
+    return {
         old.name: dict(zip(old.levels, new.levels, strict=True))
-        for old, new in zip(schema.columns, columns, strict=True)
+        for old, new in zip(before, after, strict=True)
     }
-    return replace(schema, columns=columns), names
 
 
 def _hidden(column: Column, used: bool) -> Column:

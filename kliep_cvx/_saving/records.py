@@ -3,6 +3,7 @@
 Tags and keys are the format. To rename a field, keep its key with ``under``.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,20 +13,16 @@ from kliep_solvers import LogLinearSolution, Solution
 from .._learn.trees import LEAVES, Cells, TreeTerm
 from .._learn.variables import Indicator, Lookup, Score
 from .._ratio.kernel.basis import Basis, KernelModel, KernelRatio
-from .._ratio.log_linear.ratio import (
-    GAP,
-    VALUE,
-    BalancedFeatures,
-    BaseRatio,
-    LogLinearModel,
-    LogLinearRatio,
-)
+from .._ratio.log_linear.features import GAP, VALUE, BalancedFeatures
+from .._ratio.log_linear.program import BaseRatio
+from .._ratio.log_linear.ratio import LogLinearModel, LogLinearRatio
 from .._report.result import ColumnBalance, Histogram, Margin, MarginsReport, Report
 from .._result import FitResult
 from .._sampling.fingerprint import Fingerprint
 from .._shift.columns import ColumnMap
 from .._shift.log_ratio import Bumps, LevelTerm, LogRatioModel, Polynomial, Ramps, SmoothTerm
 from .._tables.chosen import ChosenSchema, renamed
+from .._tables.derived import Crossing, Derived, Factor, Moment
 from .._tables.rounding import Anchors
 from .._tables.schema import Column, Schema
 from .._types import Floats
@@ -379,17 +376,18 @@ class _Chosen(NamedTuple):
     schema: Schema
     base_columns: tuple[str, ...]
     inputs: tuple[str, ...]
+    derived: tuple[Derived, ...] = ()
 
     @classmethod
     def of(cls, schema: ChosenSchema) -> "_Chosen":
         own, *base = schema.parts
-        return cls(own, base[0].names if base else (), schema.inputs)
+        return cls(own, base[0].names if base else (), schema.inputs, schema.derived)
 
     def joined(self, at: Place) -> ChosenSchema:
         parts, named = [self.schema], self.schema.named
         if at.base is not None:
             parts.append(renamed(at.base.result.schema, self.base_columns, named))
-        return ChosenSchema.of(parts, self.inputs, named)
+        return ChosenSchema.of(parts, self.inputs, named, self.derived)
 
 
 def _names_all_inputs(inputs: tuple[str, ...], at: Place) -> bool:
@@ -399,7 +397,7 @@ def _names_all_inputs(inputs: tuple[str, ...], at: Place) -> bool:
 
 
 def _balanced(at: Place) -> tuple[Column, ...]:
-    return at.schema.parts[0].columns
+    return at.schema.balanced
 
 
 def _lists_all_features(code: Any, at: Place) -> bool:
@@ -422,11 +420,36 @@ def _n_features(at: Place) -> int:
 def _read_slack(tree: Any, at: Place) -> float | dict[str, float]:
     if not isinstance(tree, list):
         return number(NOT_NEGATIVE).read(tree, at)
-    at.require(len(tree) == len(_balanced(at)), "one for each column")
+    at.require(len(tree) == len(at.schema.parts[0].columns), "one for each column")
     slacks = each(number(NOT_NEGATIVE)).read(tree, at)
     return dict(zip(at.schema.parts[0].names, slacks, strict=True))
 
 
+def _in_the_grid(cells: tuple[int, ...], at: Place) -> bool:
+    size = math.prod(len(factor.names(at.schema.columns)) for factor in at.factors)
+    return bool((np.diff([*cells, size]) > 0).all())
+
+
+_FACTOR = record(
+    Factor,
+    column=_COLUMN,
+    labels=each(TEXT).must(
+        "empty for text alone",
+        lambda v, at: bool(v) != (at.schema.columns[at.column].kind == "text"),
+    ),
+    edges=each(number(_COORDINATE)).must(
+        "two for each band, in order",
+        lambda v, at: len(v) == 2 * len(at.labels) and [*v] == sorted(v),
+    ),
+)
+_DERIVED = {
+    "moment": record(Moment, column=_COLUMN, center=number().or_null()),
+    "crossing": record(
+        Crossing,
+        factors=each(_FACTOR).filled(),
+        cells=each(COUNT).filled().must("in rising order, within the grid", _in_the_grid),
+    ),
+}
 _CHOSEN = record(
     _Chosen,
     schema=_SCHEMA,
@@ -435,6 +458,7 @@ _CHOSEN = record(
         lambda names, at: len(names) == (len(at.base.result.schema.columns) if at.base else 0),
     ),
     inputs=each(TEXT).must("distinct names that include every column", _names_all_inputs),
+    derived=each(tagged(_DERIVED)),
 ).converted(_Chosen.of, _Chosen.joined)
 _LOG_LINEAR_RATIO = record(
     LogLinearRatio,
@@ -452,6 +476,7 @@ _LOG_LINEAR_RATIO = record(
     coefficients=floats(like("features")),
     intercept=number(),
     cap=number().must("at least 1", lambda cap, at: cap >= 1).or_null(),
+    floor=number(SHARE).or_null(),
     base=unsaved(lambda at: at.base and BaseRatio(at.base.result.model.ratio, len(_balanced(at)))),
 )
 _LOG_LINEAR_MODEL = record(
@@ -465,6 +490,7 @@ _LOG_LINEAR_MODEL = record(
     )
     .beside(lambda model: _differences(model.before, model.ratio.features))
     .under("diagnostics.difference_before"),
+    margins_size=number(POSITIVE).or_null(),
     left=floats(_n_features).under("diagnostics.difference_after"),
     solution=record(
         LogLinearSolution,

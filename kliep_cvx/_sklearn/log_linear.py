@@ -14,18 +14,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from kliep_solvers import Solver
 
-from .._ratio.log_linear.columns import input_names
-from .._ratio.log_linear.fit import fit_log_linear, validate
-from .._ratio.log_linear.lcv import Validation
+from .._ratio.log_linear.features import GAP, VALUE
+from .._ratio.log_linear.lcv import cross_validate
 from .._ratio.log_linear.program import Balancing, Settings, balancing, check_settings
-from .._ratio.log_linear.ratio import LogLinearModel
-from .._report.log_linear import diagnose_log_linear
+from .._ratio.log_linear.ratio import LogLinearModel, fit_log_linear, with_all_means
+from .._ratio.log_linear.targets import input_names
+from .._ratio.validation import Validation
+from .._report.log_linear import diagnose_log_linear, may_overlap_poorly
 from .._report.result import Report
-from .._report.verdict import POOR_KEPT_SHARE
 from .._result import FitResult
 from .._sampling.design import Design, Tables, open_tables
 from .._sampling.fingerprint import remember
-from .._sampling.margins import Margins, read_margins
+from .._sampling.margins import MISSING, Margins, read_margins
 from .._sampling.samples import Samples, own_columns, prepare, shared_columns
 from .._sampling.seeds import RandomState, Seeds
 from .._saving.records import Saved
@@ -56,8 +56,9 @@ class LogLinearKLIEP(Weighter):
     base : KLIEP, optional
         The ratio to start from, so that the rest of the shift is corrected too. An unfitted one
         is fitted to both samples. A fitted or frozen one is used as it is.
-    max_weight : float, optional
-        A cap of at least 1 on the weights, as a constraint of the program.
+    min_weight, max_weight : float, optional
+        A floor of at most 1 and a cap of at least 1 on the weights, as constraints of the program.
+        They bind new rows too.
     solver : str, Solver or callable, default "auto"
         A name from ``available_solvers("log-linear")``, or a solver. "auto" is "newton".
     solver_options : dict, optional
@@ -76,7 +77,8 @@ class LogLinearKLIEP(Weighter):
         The training weights, with mean 1. A Series for pandas input, and lazy for Dask input.
     coef_ : dict
         What one unit of a column adds to the log weight, under its name, and what a level or a
-        missing value adds, under ``(name, level)``. Only differences between levels matter.
+        missing value adds, under ``(name, level)``; both are tuples for a crossed table. Only
+        differences between levels matter.
     slack_ : float or dict
         The slack that was used.
     base_ : KLIEP or None
@@ -94,7 +96,7 @@ class LogLinearKLIEP(Weighter):
         For each column that is used, whether it was read as "number", "date" or "text".
     """
 
-    __metadata_request__fit: ClassVar = {"margins": UNUSED}
+    __metadata_request__fit: ClassVar = {"margins": UNUSED, "margins_size": UNUSED}
 
     def __init__(
         self,
@@ -102,6 +104,7 @@ class LogLinearKLIEP(Weighter):
         *,
         slack: float | Mapping[Any, float] | Sequence[float] = 0.0,
         base: Any = None,
+        min_weight: float | None = None,
         max_weight: float | None = None,
         solver: str | Solver | Callable[..., Any] = "auto",
         solver_options: dict[str, Any] | None = None,
@@ -112,6 +115,7 @@ class LogLinearKLIEP(Weighter):
         self.columns = columns
         self.slack = slack
         self.base = base
+        self.min_weight = min_weight
         self.max_weight = max_weight
         self.solver = solver
         self.solver_options = solver_options
@@ -125,6 +129,7 @@ class LogLinearKLIEP(Weighter):
         X_test: Any = None,
         *,
         margins: Any = None,
+        margins_size: float | None = None,
         train_weight: Any = None,
         test_weight: Any = None,
         train_groups: Any = None,
@@ -139,8 +144,13 @@ class LogLinearKLIEP(Weighter):
         X_test : array or data frame, optional
             Rows of the population that they should stand for.
         margins : dict, optional
-            That population's figures, in place of its rows: for each column a mean, or a dict
-            with every level's share, percentage or count. The key None is for missing values.
+            That population's figures, in place of its rows. For a column: a mean; a dict with any
+            of "mean", "sd" and "median"; or a dict with the share, percentage or count of every
+            level or band, such as "18-34", and under None of missing values. For a tuple of
+            columns: such a dict with tuples for keys, or a crosstab.
+        margins_size : float, optional
+            The number of people behind the margins, if they come from a sample. Estimates then
+            allow for its noise.
         train_weight, test_weight, train_groups, test_groups : array, optional
             As for :meth:`KLIEP.fit`.
 
@@ -159,54 +169,72 @@ class LogLinearKLIEP(Weighter):
         ConvergenceWarning
             If a solve is not certified.
         OverlapWarning
-            If the weights pile up on too few rows. :meth:`report` checks the overlap in full.
+            If the verdict of :meth:`report` is "poor overlap".
         """
         design = Design(train_weight, test_weight, train_groups, test_groups)
-        fitted = self._fit(open_tables(X_train, X_test, design), margins)
-        suspect = isinstance(self._result, FitResult) or _may_be_piled_up(fitted.weights)
+        tables = open_tables(X_train, X_test, design)
+        fitted = self._fit(tables, margins, margins_size)
+        result: Any = self._result
+        suspect = isinstance(result, FitResult) or may_overlap_poorly(
+            tables, result.schema, fitted.weights
+        )
         if suspect and (report := self.report()).verdict == "poor overlap":
             warnings.warn(f"Poor overlap. {report.advice}", OverlapWarning, stacklevel=2)
         warn_if_uncertified(fitted)
         return self
 
-    def _fit(self, tables: Tables, margins: Any = None) -> Fitted:
+    def _fit(self, tables: Tables, margins: Any = None, size: float | None = None) -> Fitted:
         settings = check_settings(vars(self))
         # A cluster may be gone by the time of a report, and labels of groups need checking now.
         now = any(rows.lazy or rows.groups for rows in tables.sides)
         now = now or sum(r.n_rows * r.n_columns for r in tables.sides) > _MAX_COPIED_CELLS
         own = tables if now else Tables(tables.train.only(), tables.test and tables.test.only())
-        stated = state(self.base, own, margins, settings)
+        stated = state(self.base, own, margins, settings, size)
         program = stated.program
         solved = fit_log_linear(program, stated.validation, settings)
         finish = partial(
             _finished, program.schema, solved.model, own, stated.samples, solved.weights
         )
         # Only the samples can tell whether a row counts for many, and so its level is not rare.
-        now = now or (any(r.weighted for r in own.sides) and any(c.rare for c in program.columns))
+        now = now or (
+            any(r.weighted for r in own.sides) and any(c.rare for c in program.schema.columns)
+        )
         result = finish() if now else _PendingResult(program.schema, solved.model, finish)
         self.base_ = stated.base
         fitted = self._conclude(tables.train, stated.samples, solved, result)
         return fitted._replace(trouble=fitted.trouble or stated.trouble)
 
     def _prepare(self, tables: Tables) -> Samples:
-        schema: Any = self._result.schema
-        return _prepare(schema, tables, None, Seeds.of(self.random_state))
+        result: Any = self._result
+        return _prepare(
+            result.schema,
+            tables,
+            Margins(size=result.model.margins_size),
+            Seeds.of(self.random_state),
+        )
 
     def _report_on(self, tables: Tables, samples: Samples, weights: RowStream) -> Report:
         result: Any = self._result
-        return diagnose_log_linear(samples, weights, result.model, result.schema.parts[0].columns)
+        return diagnose_log_linear(samples, weights, result.model, result.schema)
 
     @property
     def coef_(self) -> dict[Any, float]:
         check_is_fitted(self)
         result: Any = self._result
-        ratio, columns = result.model.ratio, result.schema.parts[0].columns
-        names = [columns[index].name for index in ratio.features.column]
-        values = (ratio.coefficients / ratio.features.unit).tolist()
-        levels = ratio.features.levels(columns)
+        schema, ratio = result.schema, result.model.ratio
+        features, own = ratio.features, schema.parts[0].columns
+        names = [column.name for column in schema.balanced]
+        levels: list[Any] = [column.levels for column in schema.balanced]
+        for index, derived in enumerate(schema.derived):
+            if len(derived.sources) > 1:  # keyed as in the margins
+                names[index] = tuple(own[source].name for source in derived.sources)
+                levels[index] = derived.combinations(own)
+        values = (ratio.coefficients / features.unit).tolist()
         return {
-            name if level is None else (name, level): value
-            for name, level, value in zip(names, levels, values, strict=True)
+            names[at]
+            if code == VALUE
+            else (names[at], MISSING if code == GAP else levels[at][code]): value
+            for at, code, value in zip(features.column, features.code, values, strict=True)
         }
 
     def _saved(self) -> Saved:
@@ -235,14 +263,18 @@ class Stated(NamedTuple):
     trouble: str | None  # why the base's solve was not certified
 
 
-def state(base: Any, tables: Tables, margins: Any, settings: Settings) -> Stated:
+def state(
+    base: Any, tables: Tables, margins: Any, settings: Settings, size: float | None = None
+) -> Stated:
     """Fit the base if need be, learn the features and their targets, and rank the slacks."""
     train, test = tables.train, tables.test
     if test is None and margins is None:
         raise ValueError("Pass X_test, or the population's figures as margins.")
     if test is not None and margins is not None:
         raise ValueError("Pass X_test or margins, not both: each of them sets the targets.")
-    target = test or read_margins(margins, input_names(train))
+    if test is not None and size is not None:
+        raise ValueError("margins_size describes margins. X_test shows its own size.")
+    figures = Margins() if test else read_margins(margins, input_names(train), size)
     inner, trouble = base.estimator if isinstance(base, FrozenEstimator) else base, None
     if not isinstance(inner, KLIEP | None):
         raise ValueError(f"base must be None or a KLIEP, plain or frozen, got {base!r}.")
@@ -255,20 +287,18 @@ def state(base: Any, tables: Tables, margins: Any, settings: Settings) -> Stated
         inner = clone(inner)
         trouble = inner._fit(tables).trouble
     start = None if inner is None else (inner._result.schema, inner._result.model.ratio)
-    program = balancing(train, target, start, settings)
-    figures = target if isinstance(target, Margins) else None
+    figures = with_all_means(figures, train, start, settings)
+    program = balancing(train, test or figures, start, settings)
     samples = cache(partial(_prepare, program.schema, tables, figures, settings.seeds))
-    validation = validate(program, tables, samples, settings)
+    validation = cross_validate(program, tables, samples, settings)
     return Stated(program, validation, samples, inner, trouble)
 
 
-def _prepare(
-    schema: ChosenSchema, tables: Tables, margins: Margins | None, seeds: Seeds
-) -> Samples:
+def _prepare(schema: ChosenSchema, tables: Tables, margins: Margins, seeds: Seeds) -> Samples:
     """Prepare the balanced columns, or with test rows all, since the others show what is left."""
     if tables.test is None:
         rows = own_columns(tables.train, schema, schema.parts[0].names)
-        return prepare(rows, margins or Margins({}), seeds, automatic=True)
+        return prepare(rows, margins, seeds, automatic=True)
     train, test, unread = shared_columns(schema, tables.train, tables.test)
     return replace(prepare(train, test, seeds, automatic=True), unread=unread)
 
@@ -280,11 +310,10 @@ def _finished(
     samples: Callable[[], Samples],
     weights: RowStream,
 ) -> FitResult[LogLinearModel]:
-    report = diagnose_log_linear(samples(), weights, model, schema.parts[0].columns)
+    report = diagnose_log_linear(samples(), weights, model, schema)
     common = {c.name: set(c.levels) - c.rare for c in samples().schema.columns}
     own = [replace(c, rare=c.rare - common[c.name]) for c in schema.parts[0].columns]
-    parts = [replace(schema.parts[0], columns=tuple(own)), *schema.parts[1:]]
-    schema = ChosenSchema.of(parts, schema.inputs, schema.named)
+    schema = schema.with_own(replace(schema.parts[0], columns=tuple(own)))
     return FitResult(schema, model, report, *remember(tables, schema))
 
 
@@ -303,12 +332,3 @@ class _PendingResult:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FitResult, (self.schema, self.model, self.report, self.fingerprints, self.designs)
-
-
-def _may_be_piled_up(weights: RowStream) -> bool:
-    """Tell whether the effective size fell so far, as rows or as counts, that a verdict is due."""
-    values, own = weights.parts[0]
-    part = values if own is None else values * (own := own / weights.total_weight)
-    plain = len(values) if own is None else own.dot(own)
-    as_counts = 1 if own is None else 1 / part.dot(values)
-    return bool(min(plain / part.dot(part), as_counts) < POOR_KEPT_SHARE)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import zip_longest
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -61,9 +62,12 @@ def weigh(weighter: Any, tables: Tables) -> Fit:
     if to_margins:
         rows, features = coded(tables.train, result.schema), result.model.ratio.features
         differences = rows.then(features.differences, len(features))
-        left = rows.reduce_beside(weights, features.weighted_means, np.add)
+        left = rows.reduce_beside(weights, features.weighted_means, add)
         if not np.allclose(left, result.model.left, rtol=0, atol=_SAME_MEANS):
             raise _other_rows()
+        if size := result.model.margins_size:
+            squares = differences.reduce_beside(weights, _squares, add)
+            covariance = (squares - np.outer(left, left)) / size
     samples = weighter._prepare(tables)
     report = weighter._report_on(tables, samples, weights)
     if not isinstance(samples.target, Margins):
@@ -133,9 +137,9 @@ def _with_mean_one(log_weights: RowStream, floor: float, cap: float) -> RowStrea
         return log_weights.then(partial(_scaled, log_factor, floor, cap), 1)
 
     def excess(log_factor: float) -> float:
-        return float(scaled(log_factor).reduce(np.dot, np.add)) - 1
+        return float(scaled(log_factor).reduce(np.dot, add)) - 1
 
-    if not (mean := float(scaled(0).reduce(np.dot, np.add))):
+    if not (mean := float(scaled(0).reduce(np.dot, add))):
         raise _no_weight("X_train")
     log_factor = -np.log(mean)
     if abs(missed := excess(log_factor)) > 1e-12:  # a bound holds some rows back
@@ -148,6 +152,11 @@ def _with_mean_one(log_weights: RowStream, floor: float, cap: float) -> RowStrea
 
 def _scaled(log_factor: float, floor: float, cap: float, log_weights: Floats) -> Floats:
     return np.clip(finite_exp(log_weights + log_factor), floor, cap)
+
+
+def _squares(differences: Floats, share: Floats, weights: Floats) -> Floats:
+    scaled = differences * np.sqrt(share * weights)[:, None]
+    return scaled.T @ scaled
 
 
 def _no_weight(role: str) -> ValueError:

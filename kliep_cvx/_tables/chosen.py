@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._types import Floats
+from .derived import Derived
 from .frames import Frame, SparseRows, Table
 from .schema import Column, Schema
 from .stream import Header, Part, RowStream, row_labels
@@ -19,27 +20,48 @@ _LISTED = 10
 
 @dataclass(frozen=True)
 class ChosenSchema(Schema):
-    """Columns from among ``inputs``. A coded row is that of each of ``parts``, side by side."""
+    """Columns from among ``inputs``. A coded row is that of each of ``parts``, side by side.
+
+    The first part holds the balanced columns. Any ``derived`` from them take their place.
+    """
 
     parts: tuple[Schema, ...]
     inputs: tuple[str, ...]  # all columns of the training sample
+    derived: tuple[Derived, ...] = ()
 
     @classmethod
-    def of(cls, parts: Sequence[Schema], inputs: tuple[str, ...], named: bool) -> "ChosenSchema":
+    def of(
+        cls,
+        parts: Sequence[Schema],
+        inputs: tuple[str, ...],
+        named: bool,
+        derived: tuple[Derived, ...] = (),
+    ) -> "ChosenSchema":
         used = {column.name: column for part in reversed(parts) for column in part.columns}
-        return cls(tuple(used[name] for name in inputs if name in used), named, (*parts,), inputs)
+        columns = tuple(used[name] for name in inputs if name in used)
+        return cls(columns, named, tuple(parts), inputs, derived)
+
+    def with_own(self, own: Schema) -> "ChosenSchema":
+        """Put other levels in the place of the balanced columns'."""
+        return self.of([own, *self.parts[1:]], self.inputs, self.named, self.derived)
 
     @cached_property
-    def coded_columns(self) -> tuple[Column, ...]:
+    def balanced(self) -> tuple[Column, ...]:
+        """The columns with which a coded row begins."""
+        own = self.parts[0].columns
+        return tuple(column.describe(own) for column in self.derived) or own
+
+    @cached_property
+    def read_columns(self) -> tuple[Column, ...]:
         return tuple(column for part in self.parts for column in part.columns)
 
     @property
     def width(self) -> int:
-        return len(self.coded_columns)
+        return len(self.read_columns) + len(self.derived)
 
     @cached_property
     def _unmoved(self) -> list[int] | None:
-        return list(range(self.width)) if len(self.parts) == 1 else None
+        return list(range(self.width)) if len(self.parts) == 1 and not self.derived else None
 
     def names_in(self, names: tuple[str, ...] | None, count: int, role: str) -> tuple[str, ...]:
         """Return the names of another table's columns, which may be known only by position."""
@@ -70,6 +92,9 @@ class ChosenSchema(Schema):
         for part in self.parts:
             own, positions = positions[: len(part.columns)], positions[len(part.columns) :]
             coded.append(part.code(list(range(len(own))), role, select(table, own)))
+        if self.derived:
+            columns = self.parts[0].columns
+            coded[0] = np.array([column.of(coded[0], columns) for column in self.derived]).T
         return coded[0] if len(coded) == 1 else np.hstack(coded)
 
 
@@ -95,7 +120,7 @@ def suggestion(word: str, known: Sequence[str]) -> str:
 
 
 def quoted(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
+    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
     return ", ".join(map(repr, names[:_LISTED])) + more
 
 

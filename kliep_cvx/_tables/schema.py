@@ -77,7 +77,7 @@ class Column:
     def require_a_known_level(self, cells: Cells, role: str) -> None:
         """Refuse a whole column of new levels, unless this column often has new ones."""
         values, index = cells.distinct()
-        n_rows = np.count_nonzero(index >= 0)
+        n_rows = int(np.count_nonzero(index >= 0))
         # Rows with one text may be one customer's, so together they count as just one more draw.
         if n_rows < _FEW_ROWS or self.new_share ** min(n_rows, len(values) + 1) > _BY_CHANCE:
             return
@@ -137,13 +137,18 @@ def _learn_text(
     levels = sorted(merged_levels(train, test))
     drawn = [sum(len(piece.distinct()[1]) for piece in pieces) for pieces in samples]
     alone = sum(map(_rows_alone, counts, drawn, n_rows))
-    if len(levels) > _FEW_LEVELS and alone > _ID_SHARE * (train.total() + test.total()):
+    refuse_ids(name, levels, alone / max(train.total() + test.total(), 1))
+    return Column(name, "text", tuple(levels))
+
+
+def refuse_ids(name: str, levels: Sequence[str], share_alone: float) -> None:
+    """Refuse a column in which this share of the rows have a text of their own."""
+    if len(levels) > _FEW_LEVELS and share_alone > _ID_SHARE:
         raise ValueError(
             f"Column {name!r} has a different text on nearly every row, such as "
             f"{levels[0]!r} and {levels[-1]!r}. Leave it out if it is an id or free text; "
             "convert it if it holds numbers or dates."
         )
-    return Column(name, "text", tuple(levels))
 
 
 def count_levels(pieces: Sequence[Cells]) -> Counter[str]:
@@ -181,8 +186,8 @@ class Schema:
         return tuple(column.name for column in self.columns)
 
     @property
-    def coded_columns(self) -> tuple[Column, ...]:
-        """The column behind each number of a coded row."""
+    def read_columns(self) -> tuple[Column, ...]:
+        """The column at each of `positions`."""
         return self.columns
 
     @property
@@ -202,7 +207,7 @@ class Schema:
             return list(range(count))
         place, own = {name: index for index, name in enumerate(names)}, dict.fromkeys(self.names)
         faults = [
-            f"{verb} {', '.join(map(repr, found[:10]))}{' and more' * (len(found) > 10)}"
+            f"{verb} {', '.join(map(repr, found[:10]))}{' and more' if found[10:] else ''}"
             for verb, found in [
                 ("lacks", [name for name in own if name not in place]),
                 ("has the extra", [name for name in place if name not in own]),
@@ -232,7 +237,7 @@ class Schema:
             return
         cells = columns_of(rows.parts[0][0])
         positions = self.positions(rows.names, rows.n_columns, rows.role)
-        for column, position in zip(self.coded_columns, positions, strict=True):
+        for column, position in zip(self.read_columns, positions, strict=True):
             if column.kind == "text":
                 column.require_a_known_level(cells[position], rows.role)
 

@@ -1,8 +1,9 @@
-"""Choose the slack by likelihood cross validation, on a draw of the rows."""
+"""Choose the slack by likelihood cross validation, on a subsample."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
@@ -15,34 +16,8 @@ from ..._sampling.samples import Samples, coded
 from ..._sampling.subsample import Subsample
 from ..._tables.stream import RowStream
 from ..._types import Floats
+from ..validation import Validation
 from .program import Balancing, Settings
-
-
-class Validation(NamedTuple):
-    """Each candidate's score in each fold: minus infinity where its targets were impossible."""
-
-    slack: Floats
-    scores: Floats
-    trouble: str | None = None
-
-    @property
-    def order(self) -> list[int]:
-        """The best candidate first. Of equals, the larger slack gives the steadier weights."""
-        if len(self.slack) == 1:
-            return [0]
-        return np.lexsort((-self.slack, -self.scores.mean(axis=1))).tolist()
-
-    def table(self) -> dict[str, np.ndarray]:
-        mean, spread, rank = self.scores[0], self.scores[0], np.ones(1, dtype=int)
-        if len(self.slack) > 1:
-            mean, rank = self.scores.mean(axis=1), np.argsort(self.order) + 1
-            spread = np.where(np.isfinite(self.scores), self.scores, np.nan).std(axis=1)
-        return {
-            "slack": self.slack,
-            "mean_score": mean,
-            "std_score": spread,
-            "rank": rank,
-        }
 
 
 @dataclass(frozen=True)
@@ -50,71 +25,80 @@ class _Side:
     """One sample's rows as they were drawn."""
 
     subsample: Subsample
-    matrix: Floats
+    matrix: Any  # dense or sparse
     log_base: Floats
 
     def shares(self, split: Split) -> tuple[Floats, Floats]:
         """Hand each distinct row's two weights on to the drawn rows that it stands for."""
-        draw = self.subsample
-        part = draw.origin_share / draw.share[draw.origin]
-        fitted, held_out = (half[draw.origin] * part for half in split)
+        subsample = self.subsample
+        part = subsample.origin_share / subsample.share[subsample.origin]
+        fitted, held_out = (half[subsample.origin] * part for half in split)
         if not (fitted.any() and held_out.any()):
             raise ValueError("cv left a fold without rows. Use fewer folds.")
         return fitted / fitted.sum(), held_out / held_out.sum()
 
 
 def cross_validate(
-    program: Balancing, tables: Tables, samples: Samples, settings: Settings
+    program: Balancing, tables: Tables, samples: Callable[[], Samples], settings: Settings
 ) -> Validation:
     """Score the mean log weight of held-out test rows, with mean 1 on held-out training rows.
 
     That mean depends on the test rows only through their means, so margins can stand in for them.
     """
-    rng, draws = settings.seeds.stream("folds"), [side.subsample for side in samples.sides]
-    sides = list(map(partial(_side, program), tables.sides, draws))
-    if len(draws) == 1:
-        splits = [(split, split) for _, split in _folds(draws[0], draws[0], settings, rng, False)]
-    else:
-        splits = _folds(draws[0], draws[1], settings, rng, True)
+    if len(settings.slacks) == 1:
+        return lone(settings)
     slacks = np.array(settings.slacks)
-    results = [[_score(sides, pair, s, settings) for pair in splits] for s in slacks]
-    trouble = next((text for row in results for _, text in row if text), None)
-    return Validation(slacks, np.array([[score for score, _ in row] for row in results]), trouble)
-
-
-def _folds(
-    train: Subsample, test: Subsample, settings: Settings, rng: np.random.Generator, both: bool
-) -> list[tuple[Split, Split]]:
-    units = min(train.n_clusters, test.n_clusters)
-    if not hasattr(settings.cv, "split") and units < settings.cv:
+    subsamples = [side.subsample for side in samples().sides]
+    fewest = min(subsample.n_clusters for subsample in subsamples)
+    if not hasattr(settings.cv, "split") and fewest < settings.cv:
         raise ValueError(
-            f"A sample has only {units} rows or groups, too few for cv={settings.cv} folds. Lower "
+            f"A sample has only {fewest} rows or groups, too few for cv={settings.cv} folds. Lower "
             "cv, or give one slack, which needs no folds."
         )
-    return folds(train, test, settings.cv, rng, both)
+    rng, both = settings.seeds.stream("folds"), len(subsamples) == 2
+    splits = folds(subsamples[0], subsamples[-1], settings.cv, rng, both)
+    splits = splits if both else [(split, split) for _, split in splits]
+    sides = list(map(partial(_side, program), tables.sides, subsamples))
+    results = [[_score(program, sides, pair, s, settings) for pair in splits] for s in slacks]
+    trouble = next((text for row in results for _, text in row if text), None)
+    scores = np.array([[score for score, _ in row] for row in results])
+    return Validation({"slack": slacks}, scores, trouble)
 
 
-def _side(program: Balancing, rows: RowStream, draw: Subsample) -> _Side:
-    cells = coded(rows, program.schema).through_steps(rows.take(draw.positions))[0]
+def lone(settings: Settings) -> Validation:
+    """Rank the only candidate, which needs no folds, and so no samples."""
+    slack = settings.slacks[0]
+    slacks = np.array([np.nan if isinstance(slack, dict) else slack])
+    return Validation({"slack": slacks}, np.empty((1, 0)))
+
+
+def _side(program: Balancing, rows: RowStream, subsample: Subsample) -> _Side:
+    cells = coded(rows, program.schema).through_steps(rows.take(subsample.positions))[0]
     log_base = np.zeros(len(cells)) if program.base is None else program.base.log_weights(cells)
-    return _Side(draw, program.features.differences(cells), log_base)
+    return _Side(subsample, program.features.stated(cells), log_base)
 
 
 def _score(
-    sides: list[_Side], splits: tuple[Split, Split], slack: float, settings: Settings
+    program: Balancing,
+    sides: list[_Side],
+    splits: tuple[Split, Split],
+    slack: float,
+    settings: Settings,
 ) -> tuple[float, str | None]:
-    train, test = sides[0], sides[1] if len(sides) == 2 else None
+    train, (floor, cap) = sides[0], program.bounds
     fitted, held_out = train.shares(splits[0])
-    target, scored = np.zeros(train.matrix.shape[1]), None
-    if test is not None:
-        aimed_at, scored = test.shares(splits[1])
-        target = aimed_at @ test.matrix
+    target, scored = program.features.offset, None
+    if len(sides) == 2:
+        aimed_at, scored = sides[1].shares(splits[1])
+        target = aimed_at @ sides[1].matrix
     problem = LogLinearProblem(
-        train.matrix - target,
+        train.matrix,
+        offset=target,
         slack=slack,
         train_weight=fitted,
         log_base=train.log_base,
-        max_weight=settings.max_weight,
+        min_weight=floor or None,
+        max_weight=cap,
     )
     try:
         solution = settings.method.solve(problem)
@@ -122,14 +106,13 @@ def _score(
         return -np.inf, None
     except SolverError as error:
         return -np.inf, str(error)
-    # Margins cannot say how much of the population lies above the cap, so they score without it.
-    ceiling = np.inf if test is None else np.log(settings.max_weight or np.inf)
-    logs = [
-        np.minimum(
-            (side.matrix - target) @ solution.x + side.log_base + solution.log_alpha, ceiling
-        )
-        for side in sides
-    ]
-    gain = solution.log_alpha[0] if scored is None else scored @ logs[1]
+    at_target = solution.log_alpha[0]
+    intercept = at_target - (0 if target is None else target @ solution.x)
+    logs = [side.matrix @ solution.x + side.log_base + intercept for side in sides]
+    gain = at_target  # margins cannot say how much lies beyond a bound, so they score without
+    if scored is not None:
+        ends = np.log(floor) if floor else -np.inf, np.log(cap or np.inf)
+        logs = [np.clip(values, *ends) for values in logs]
+        gain = scored @ logs[1]
     used = held_out > 0
     return float(gain - logsumexp(logs[0][used], b=held_out[used])), solution.advice or None

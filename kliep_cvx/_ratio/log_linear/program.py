@@ -1,33 +1,45 @@
 """From the user's samples or margins to the convex program, streaming it if it is large."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
+from operator import add
 from typing import Any, TypeVar
 
 import numpy as np
 
-from kliep_solvers import LogLinearProblem, block_rows, check_size, get_solver
+from kliep_solvers import (
+    LOG_CEILING,
+    LOG_FLOOR,
+    LogLinearProblem,
+    block_rows,
+    check_size,
+    get_solver,
+)
 
 from ..._sampling.margins import Margins
 from ..._sampling.samples import coded
 from ..._sampling.seeds import Seeds
 from ..._tables.chosen import ChosenSchema, find_column, renamed
+from ..._tables.derived import Moment
 from ..._tables.schema import Column, Schema
 from ..._tables.stream import RowStream, Step
-from ..._types import Floats
-from ..arguments import Arguments, Method, as_list, is_number
+from ..._types import Floats, Indices, is_number
+from ..arguments import Arguments, Method, as_list
 from ..interface import Ratio
-from .columns import choose_columns, input_names, learn_schema
-from .moments import measure, target_moments
-from .ratio import GAP, BalancedFeatures, BaseRatio, learn_features
+from .features import GAP, BalancedFeatures, learn_features, measure
+from .targets import choose_columns, goals_of, input_names, learn_columns, target_moments
 
 PROGRAM = "log-linear"
 
 Slack = float | dict[Any, float]
+Bounds = tuple[float | None, float | None]  # the floor and the cap
 T = TypeVar("T")
 
 _MAX_DENSE_CELLS = 6_000_000  # 48 MB; larger matrices are made again in each pass
+_MAX_POOLED_CELLS = 2**19  # 4 MB for each chunk's counts
+_FEW_ROWS = 2000  # they are solved sooner than pooled
 
 
 @dataclass(frozen=True)
@@ -36,7 +48,7 @@ class Settings:
 
     columns: list[Any] | None
     slacks: list[Slack]  # the candidates
-    max_weight: float | None
+    bounds: Bounds
     method: Method
     cv: Any
     seeds: Seeds
@@ -46,13 +58,13 @@ def check_settings(given: Mapping[str, Any]) -> Settings:
     arguments = Arguments(given)
     columns = None if given["columns"] is None else as_list(given["columns"])
     arguments.require("columns", columns != [], "None, or one or more names or positions")
-    cap = arguments.max_weight()
-    solver = get_solver(given["solver"], capped=cap is not None, program=PROGRAM)
+    bounds = {"min_weight": arguments.min_weight(), "max_weight": arguments.max_weight()}
+    takes = [name for name, bound in bounds.items() if bound]
     return Settings(
         columns,
         _slacks(arguments),
-        cap,
-        arguments.method(solver),
+        (bounds["min_weight"], bounds["max_weight"]),
+        arguments.method(get_solver(given["solver"], takes=takes, program=PROGRAM)),
         arguments.cv(),
         arguments.seeds(),
     )
@@ -70,6 +82,20 @@ def _slacks(arguments: Arguments) -> list[Slack]:
     if by_column:
         return [{key: float(value) for key, value in slack.items()}]
     return list(dict.fromkeys(map(float, values)))
+
+
+@dataclass(frozen=True)
+class BaseRatio:
+    """The ratio to start from. Its columns come after the balanced ones in a coded row."""
+
+    ratio: Ratio
+    first_column: int
+
+    def log_weights(self, coded: Floats) -> Floats:
+        """Keep every row within reach, however little the base thinks of it."""
+        return np.clip(
+            self.ratio.log_weights(coded[:, self.first_column :]), LOG_FLOOR, LOG_CEILING
+        )
 
 
 @dataclass(frozen=True)
@@ -102,16 +128,22 @@ class Balancing:
     features: BalancedFeatures
     before: Floats  # each feature's training mean
     base: BaseRatio | None
-    cap: float | None
+    bounds: Bounds
+    size: float | None  # of the margins
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        return self.schema.parts[0].columns
+        return self.schema.balanced
 
     def problem(self, slack: Slack) -> LogLinearProblem:
         """State the program on every training row."""
         return LogLinearProblem(
-            **self._data, slack=self._by_feature(slack), max_weight=self.cap, names=self._names()
+            **self._data,
+            offset=self.features.offset,
+            slack=self._by_feature(slack),
+            min_weight=self.bounds[0] or None,
+            max_weight=self.bounds[1],
+            names=self._names(),
         )
 
     def by_name(self, slack: Slack) -> float | dict[str, float]:
@@ -119,25 +151,28 @@ class Balancing:
         if not isinstance(slack, dict):
             return slack
         given = {find_column(key, self.schema.inputs, "slack"): slack[key] for key in slack}
-        names = [column.name for column in self.columns]
+        names = self.schema.parts[0].names
         if unbalanced := [name for name in given if name not in names]:
             raise ValueError(f"slack names {unbalanced[0]!r}, which is not a balanced column.")
         return {name: given.get(name, 0.0) for name in names}
 
     def _by_feature(self, slack: Slack) -> Floats | float:
         named = self.by_name(slack)
-        return (
-            np.array([*named.values()])[self.features.column] if isinstance(named, dict) else named
-        )
+        if not isinstance(named, dict):
+            return named
+        slacks = np.array([*named.values()])
+        if derived := self.schema.derived:  # a crossed table takes the largest of its columns'
+            slacks = np.array([slacks[column.sources].max() for column in derived])
+        return slacks[self.features.column]
 
     @cached_property
     def _data(self) -> dict[str, Any]:
         rows, log_base = self.rows, None
         if self.base is not None:
             log_base = rows.then(self.base.log_weights, self.base.ratio.n_dimensions).cached()
-        if rows.lazy or rows.n_rows * len(self.features) > _MAX_DENSE_CELLS:
+        if rows.lazy or rows.n_rows * self.features.width > _MAX_DENSE_CELLS:
             return {"differences": StreamedFeatures(rows, self.features, log_base)}
-        matrix, weight = _evaluated(rows, self.features.differences).parts[0]
+        matrix, weight = _evaluated(rows, self.features.stated).parts[0]
         base = None if log_base is None else log_base.parts[0][0]
         return {"differences": matrix, "train_weight": weight, "log_base": base}
 
@@ -147,7 +182,8 @@ class Balancing:
             name = repr(self.columns[features.column[index]].name)
             if level is not None:
                 part = "missing values" if features.code[index] == GAP else f"level {level!r}"
-                name += f" ({part}{', which no training row has' * (not self.before[index])})"
+                part += "" if self.before[index] else ", which no training row has"
+                name += f" ({part})"
             names.append(name)
         return names
 
@@ -159,12 +195,17 @@ def balancing(
     settings: Settings,
 ) -> Balancing:
     """Learn the features and their targets, from test rows or margins."""
-    inputs = input_names(train)
-    test, figures = (None, target.figures) if isinstance(target, Margins) else (target, None)
-    names = choose_columns(settings.columns, inputs, figures)
-    base_schema = None if base is None else _in_terms_of(base[0], train)
-    schema = learn_schema(train, test, names, figures, base_schema)
-    columns = schema.parts[0].columns
+    test, margins = (None, target) if isinstance(target, Margins) else (target, None)
+    names = choose_columns(settings.columns, input_names(train), margins)
+    margins = margins and margins.within(set(names))
+    own = learn_columns([train] if test is None else [train, test], names, margins)
+    goals = [] if margins is None else goals_of(margins, own.parts[0].columns)
+    if (derived := [goal.derived for goal in goals]) != list(map(Moment, range(len(goals)))):
+        own = replace(own, derived=tuple(derived))
+    schema, columns = own, own.balanced
+    if base is not None:
+        parts = [*own.parts, _in_terms_of(base[0], train)]
+        schema = ChosenSchema.of(parts, own.inputs, own.named, own.derived)
     n_features = sum(len(column.levels) or 1 for column in columns)
     check_size(settings.method.solver, train.n_rows, n_features, program=PROGRAM)
     rows = coded(train, schema)
@@ -172,13 +213,60 @@ def balancing(
         rows = _evaluated(rows)
     moments = measure(rows, columns)
     if test is None:
-        goal = target_moments(columns, figures or {}, moments)
+        goal = target_moments(goals, schema, train, moments)
     else:
-        own = schema if base is None else ChosenSchema.of(schema.parts[:1], inputs, schema.named)
         goal = measure(coded(test, own), columns, spread=False)
     start = None if base is None else BaseRatio(base[1], len(columns))
     features, before = learn_features(columns, moments, goal)
-    return Balancing(schema, rows, features, before, start, settings.max_weight)
+    size = None if margins is None else margins.size
+    return Balancing(schema, rows, features, before, start, settings.bounds, size)
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """The same program on the cells that have rows."""
+
+    program: Balancing
+    sizes: tuple[int, ...]
+    cells: Indices
+
+    def spread(self, weights: RowStream, rows: RowStream) -> RowStream:
+        """Give each of the coded ``rows`` its cell's weight."""
+        table = np.zeros(math.prod(self.sizes))
+        table[self.cells] = weights.through_steps(weights.parts)[0]
+        return rows.then(partial(_look_up, self.sizes, table), 1).cached()
+
+
+def pool(program: Balancing) -> Pooled | None:
+    """Pool the rows in one pass, or return None if that is not possible or not worth it."""
+    columns, rows = program.columns, program.rows
+    sizes = tuple(len(column.levels) + 2 for column in columns)  # an unknown text, and missing
+    if program.base or rows.n_rows <= _FEW_ROWS or any(c.kind != "text" for c in columns):
+        return None
+    if math.prod(sizes) > _MAX_POOLED_CELLS:
+        return None
+    share, count = rows.reduce(partial(_totals, sizes), add)
+    cells = np.flatnonzero(count)
+    coded = np.column_stack(np.unravel_index(cells, sizes)).astype(float)
+    coded[coded == np.subtract(sizes, 1)] = np.nan
+    stream = RowStream(rows.role, None, [(coded, share[cells])], [len(cells)], len(sizes), 1.0)
+    return Pooled(replace(program, rows=stream), sizes, cells)
+
+
+def _cell_numbers(sizes: tuple[int, ...], coded: Floats) -> Indices:
+    number = np.zeros(len(coded))
+    for size, cells in zip(sizes, coded.T, strict=True):
+        number = number * size + np.fmin(cells, size - 1)
+    return number.astype(np.intp)
+
+
+def _look_up(sizes: tuple[int, ...], table: Floats, coded: Floats) -> Floats:
+    return table[_cell_numbers(sizes, coded)]
+
+
+def _totals(sizes: tuple[int, ...], coded: Floats, share: Floats) -> Floats:
+    number = _cell_numbers(sizes, coded)
+    return np.array([np.bincount(number, part, math.prod(sizes)) for part in (share, None)])
 
 
 def _evaluated(rows: RowStream, *further: Step) -> RowStream:
@@ -213,7 +301,7 @@ def _reduce_blocks(
 ) -> T:
     def summary(block: slice) -> T:
         base = None if log_base is None else log_base[block]
-        return summarize(features.differences(rows[block]), share[block], base)
+        return summarize(features.stated(rows[block]), share[block], base)
 
-    size = block_rows(len(features))
+    size = len(rows) if features.are_many else block_rows(len(features))
     return reduce(merge, (summary(slice(at, at + size)) for at in range(0, len(rows), size)))

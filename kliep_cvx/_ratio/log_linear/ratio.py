@@ -1,177 +1,59 @@
-"""What a log-linear fit keeps."""
+"""Solve the log-linear program, and keep the ratio that it gives."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
 
 import numpy as np
 
-from kliep_solvers import LOG_CEILING, LOG_FLOOR, Solution, block_rows
+from kliep_solvers import LOG_CEILING, InfeasibleError, LogLinearProblem, Solution
 
-from ..._sampling.margins import MISSING
-from ..._tables.schema import Column
-from ..._types import Floats, Indices
-from ..interface import Ratio
-from .moments import Moments, layout
-
-VALUE, GAP = -2, -1  # in place of a level's code
-_NO_SPREAD = 1e-14  # of the mean: a deviation this small is rounding
-_SAME = 2e-7  # of a constant: a target this near it was perhaps stored as float32
-
-
-@dataclass(frozen=True, eq=False)
-class BalancedFeatures:
-    """The values come first, then each text column's levels in order, then the gaps.
-
-    A value or a level is balanced among the rows that have one, so a missing cell, like a text
-    that the fit never saw, sits at the target.
-    """
-
-    column: Indices
-    code: Indices  # of the level, or VALUE or GAP
-    target: Floats
-    unit: Floats  # the training deviation; infinite for a feature that is met by any weights
-
-    def __len__(self) -> int:
-        return len(self.code)
-
-    def differences(self, coded: Floats) -> Floats:
-        """Return each feature less its target, in its unit, for coded rows."""
-        values, levels, gaps = self._layout
-        result = np.empty((len(self), len(coded)), order=layout(coded))
-        numbers = result[: self._n_values]
-        np.subtract(coded.T[values], self.target[: len(numbers), None], out=numbers)
-        if np.isnan(numbers.min(initial=0)):
-            numbers[np.isnan(numbers)] = 0
-        for column, span in levels:
-            cells, codes = coded[:, column], self.code[span, None]
-            np.subtract(cells == codes, self.target[span, None], out=result[span])
-            result[span, ~(cells < len(codes))] = 0
-        if len(gaps):
-            result[gaps] = np.isnan(coded.T[self.column[gaps]]) - self.target[gaps, None]
-        result *= 1 / self.unit[:, None]
-        return result.T
-
-    def weighted_means(self, coded: Floats, share: Floats, weights: Floats) -> Floats:
-        """Return a chunk's part of the mean differences under ``weights``."""
-        size = block_rows(len(self))
-        blocks = (slice(start, start + size) for start in range(0, len(coded), size))
-        sums = [(share[b] * weights[b]) @ self.differences(coded[b]) for b in blocks]
-        return np.sum(sums, axis=0)
-
-    def levels(self, columns: tuple[Column, ...]) -> list[str | None]:
-        """Name each feature within its column; None stands for the column's value."""
-        return [
-            None if code == VALUE else MISSING if code == GAP else columns[column].levels[code]
-            for column, code in zip(self.column.tolist(), self.code.tolist(), strict=True)
-        ]
-
-    @cached_property
-    def _n_values(self) -> int:
-        return int(np.count_nonzero(self.code == VALUE))
-
-    @cached_property
-    def _layout(self) -> tuple[Indices | slice, list[tuple[int, slice]], Indices]:
-        if self._n_values == len(self) == self.column[-1] + 1:
-            return slice(len(self)), [], self.column[:0]
-        values, levels = self.column[self.code == VALUE], []
-        for start in np.flatnonzero(self.code == 0).tolist():
-            count = np.sum((self.column == self.column[start]) & (self.code >= 0))
-            levels.append((int(self.column[start]), slice(start, start + int(count))))
-        leading = not len(values) or values[-1] == len(values) - 1  # a slice copies nothing
-        return slice(len(values)) if leading else values, levels, np.flatnonzero(self.code == GAP)
-
-
-def learn_features(
-    columns: tuple[Column, ...], train: Moments, goal: Moments
-) -> tuple[BalancedFeatures, Floats]:
-    """Return the features, and their means before weighting."""
-    # A mean among some of the rows moves further than the feature's mean, by their share.
-    among = np.minimum(train.observed, goal.observed).tolist()
-    rows = [
-        (index, VALUE, mean, target, among[index] * _value_unit(column, mean, target, deviation))
-        for index, (column, mean, target, deviation) in enumerate(
-            zip(
-                columns,
-                train.mean.tolist(),
-                goal.mean.tolist(),
-                train.deviation.tolist(),
-                strict=True,
-            )
-        )
-        if column.kind != "text" and among[index]
-    ]
-    for index in (index for index in train.shares if among[index]):
-        before, after = (side.shares[index] / side.observed[index] for side in (train, goal))
-        rows += [
-            (index, code, share, target, among[index] * _share_unit(share, target))
-            for code, (share, target) in enumerate(zip(before, after, strict=True))
-        ]
-    for index in (train.missing + goal.missing).nonzero()[0].tolist():
-        share, target = train.missing[index], goal.missing[index]
-        rows.append((index, GAP, share, target, _share_unit(share, target)))
-    column, code, before, targets, units = map(np.array, zip(*rows, strict=True))
-    return BalancedFeatures(column, code, targets, units), before
-
-
-def _value_unit(column: Column, mean: float, target: float, deviation: float) -> float:
-    if deviation > _NO_SPREAD * abs(mean):
-        return deviation
-    if abs(target - mean) > _SAME * abs(mean):
-        figures = f" ({mean:.6g}, against a target of {target:.6g})" * (column.kind == "number")
-        raise ValueError(
-            f"Column {column.name!r} is constant in X_train{figures}, so no weights can move its "
-            "mean, and no slack in standard deviations would do. Leave it out of the balance."
-        )
-    return np.inf
-
-
-def _share_unit(share: float, target: float) -> float:
-    """Return the training deviation, or the target's if all training rows or none are in."""
-    for value in (share, target):
-        if 0 < value < 1 - 100 * _NO_SPREAD:
-            return float(np.sqrt(value * (1 - value)))
-    return np.inf if round(share) == round(target) else 0.5  # the largest deviation of a share
-
-
-@dataclass(frozen=True)
-class BaseRatio:
-    """The ratio to start from. Its columns come after the balanced ones in a coded row."""
-
-    ratio: Ratio
-    first_column: int
-
-    def log_weights(self, coded: Floats) -> Floats:
-        """Keep every row within reach, however little the base thinks of it."""
-        return np.clip(
-            self.ratio.log_weights(coded[:, self.first_column :]), LOG_FLOOR, LOG_CEILING
-        )
+from ..._sampling.margins import Margins
+from ..._tables.chosen import find_column
+from ..._tables.frames import Table, columns_of
+from ..._tables.schema import Schema
+from ..._tables.stream import RowStream
+from ..._types import Floats
+from ..interface import Ratio, Solved, finite_exp
+from ..validation import Validation
+from .features import BalancedFeatures
+from .lcv import lone
+from .program import Balancing, BaseRatio, Settings, balancing, pool
+from .targets import Days, input_names
 
 
 @dataclass(frozen=True)
 class LogLinearRatio:
-    """The base, times the exponential of a linear function of the features, up to the cap."""
+    """The base, times the exponential of a linear function of the features, within the bounds."""
 
     features: BalancedFeatures
     coefficients: Floats  # of the standardised differences
     intercept: float
     cap: float | None
     base: BaseRatio | None
+    floor: float | None = None
 
     @property
     def n_dimensions(self) -> int:
-        return len(self.features) + (0 if self.base is None else self.base.ratio.n_dimensions)
+        return self.features.width + (0 if self.base is None else self.base.ratio.n_dimensions)
 
     def log_weights(self, coded: Floats) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):  # new rows can be any distance away
-            scores = self.features.differences(coded) @ self.coefficients
+            scores = self.features.scores(coded, self.coefficients)
         if self.base is not None:
             scores += self.base.log_weights(coded)
         return self.scaled(scores)
 
     def scaled(self, scores: Floats) -> Floats:
-        """Add the intercept, and keep the weights positive and within the cap."""
-        log_weights = np.fmax(scores + self.intercept, -LOG_CEILING)
+        """Add the intercept, and keep the weights positive and within the bounds."""
+        lowest = np.log(self.floor) if self.floor else -LOG_CEILING
+        log_weights = np.fmax(scores + self.intercept, lowest)
         return log_weights if self.cap is None else np.minimum(log_weights, np.log(self.cap))
+
+    def bounded(self, log_weights: Floats) -> Floats:
+        """Return the weights, which rounding would otherwise take a last digit past a bound."""
+        weights = finite_exp(log_weights)
+        return np.clip(weights, self.floor, self.cap) if self.floor or self.cap else weights
 
 
 @dataclass(frozen=True)
@@ -184,3 +66,83 @@ class LogLinearModel:
     cv_results: dict[str, np.ndarray]
     before: Floats  # each feature's training mean
     left: Floats  # each weighted mean less its target, in its unit
+    margins_size: float | None = None
+
+
+def fit_log_linear(
+    program: Balancing, validation: Validation, settings: Settings
+) -> Solved[LogLinearModel]:
+    """Solve with the best slack that all the rows can meet."""
+    order, rows, pooled = validation.order, program.rows, pool(program)
+    slacks = validation.candidates["slack"]
+    program = program if pooled is None else pooled.program
+    for index in order:
+        problem = program.problem(settings.slacks[index])
+        try:
+            solution = settings.method.solve(problem)
+            break
+        except InfeasibleError:
+            if index == order[-1] or slacks[index] == slacks.max():
+                raise
+            validation.scores[index] = -np.inf
+    features, (floor, cap) = program.features, program.bounds
+    if features.are_many:
+        solution = replace(
+            solution, x=features.from_sparse(solution.x), remedy=vars(solution)["remedy"]
+        )
+    intercept = float(solution.log_alpha[0])
+    ratio = LogLinearRatio(features, solution.x, intercept, cap, program.base, floor)
+    weights, left = _weigh(program, problem, ratio)
+    weights = weights if pooled is None else pooled.spread(weights, rows)
+    slack, table = program.by_name(settings.slacks[index]), validation.table()
+    model = LogLinearModel(ratio, solution, slack, table, program.before, left, program.size)
+    return Solved(model, weights, validation.trouble)
+
+
+def with_all_means(
+    margins: Margins, train: RowStream, base: tuple[Schema, Ratio] | None, settings: Settings
+) -> Margins:
+    """Give a deviation that came without a mean the one that the other figures lead to.
+
+    A deviation about an unknown mean is no convex constraint.
+    """
+    lacking = [s.column for s in margins.summaries if s.sd is not None and s.mean is None]
+    if not lacking:
+        return margins
+    others = [s for s in margins.summaries if s.column not in lacking or s.median is not None]
+    rest, inputs = replace(margins, summaries=tuple(others)), input_names(train)
+    weights = train.row_numbers().then(np.ones_like, 1)
+    if rest.columns:
+        slack = settings.slacks[int(np.argmax(np.array(settings.slacks)))]
+        if isinstance(slack, dict):
+            slack = {
+                k: v for k, v in slack.items() if find_column(k, inputs, "slack") in rest.columns
+            }
+        first = replace(settings, columns=None, slacks=[slack])
+        weights = fit_log_linear(balancing(train, rest, base, first), lone(first), first).weights
+    task = partial(_weighted_sums, list(map(inputs.index, lacking)))
+    totals, shares = train.reduce_beside(weights, task, add)
+    means = dict(zip(lacking, map(Days, totals / np.where(shares, shares, 1)), strict=True))
+    summaries = (s._replace(mean=means.get(s.column, s.mean)) for s in margins.summaries)
+    return replace(margins, summaries=tuple(summaries))
+
+
+def _weighted_sums(positions: list[int], table: Table, share: Floats, weights: Floats) -> Floats:
+    cells = [columns_of(table)[at] for at in positions]
+    numbers = np.array([c.numbers() if c.kind != "text" else share * np.nan for c in cells])
+    return np.array([np.nan_to_num(numbers), ~np.isnan(numbers)]) @ (share * weights)
+
+
+def _weigh(
+    program: Balancing, problem: LogLinearProblem, ratio: LogLinearRatio
+) -> tuple[RowStream, Floats]:
+    """Return the training weights, and what is left of each difference under them."""
+    rows = program.rows
+    if not isinstance(problem.differences, np.ndarray):
+        stream = rows.then(ratio.log_weights, ratio.n_dimensions).then(ratio.bounded, 1).cached()
+        return stream, rows.reduce_beside(stream, ratio.features.weighted_means, add)
+    scores = problem.matrix @ ratio.coefficients
+    scores = scores if problem.log_base is None else scores + problem.log_base
+    weights = ratio.bounded(ratio.scaled(scores))
+    stream = replace(rows, parts=[(weights, rows.parts[0][1])], steps=(), widest=1)
+    return stream, (problem.share * weights) @ problem.matrix
