@@ -26,7 +26,7 @@ class Binned(NamedTuple):
         return max(map(len, self.edges)) + self.missing_right
 
 
-def quantile_bins(shares: Floats) -> Indices:
+def _quantile_bins(shares: Floats) -> Indices:
     """Return a bin for each of some sorted values."""
     if len(shares) <= BINS:
         return np.arange(len(shares))
@@ -65,7 +65,7 @@ def bin_column(
 
 
 def _cut(values: Floats, shares: Floats) -> tuple[Indices, Floats]:
-    last = np.flatnonzero(np.diff(quantile_bins(shares + np.finfo(float).tiny)))
+    last = np.flatnonzero(np.diff(_quantile_bins(shares + np.finfo(float).tiny)))
     middle = values[last] / 2 + values[last + 1] / 2
     edges = np.where(middle < values[last + 1], middle, values[last])  # neighbouring floats
     return np.searchsorted(last, np.arange(len(values))), np.append(edges, np.inf)

@@ -8,6 +8,7 @@ that one pass over the rows sums both.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from threading import Event
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -61,12 +62,14 @@ def boost(
     offset: Floats | None = None,
     columns: Sequence[int] | None = None,
     schedule: Schedule = Schedule(),
+    stop: Event | None = None,
 ) -> Boosted | None:
     """Boost until the folds' held-out loss stops falling. Return None if it never falls.
 
     ``fitted``, ``held`` and ``offset`` have a row for each fold. The first two are weights, of
     about 1 for an independent row. The target is 0 or 1 under log loss, and of about that size
     under squared loss. Random choices follow the order of ``columns``, which are all by default.
+    Another thread can set ``stop``, if it no longer wants the result.
     """
     start = np.zeros(fitted.shape) if offset is None else offset
     mean = np.sum(fitted * target, axis=1) / fitted.sum(axis=1)
@@ -82,16 +85,18 @@ def boost(
     if not inputs:
         return None
     objective = _Objective(loss, target, fitted, held)
-    score = start.astype(np.float32).ravel()
+    score = start.ravel()
     inputs = _strongest(inputs, objective.slopes(score), fitted, schedule.penalty)
     grower = _Grower(inputs, fitted, schedule)
     trees: list[_Trees] = []
     least, best, kept = objective.held_out_loss(score), score, 0
     while len(trees) < min(schedule.rounds, kept + schedule.patience):
+        if stop and stop.is_set():
+            return None
         count = max(_FEW_COLUMNS, int(schedule.column_share * len(inputs)))
         grown, leaf = grower.grow(objective.slopes(score), rng.permutation(len(inputs))[:count])
         trees.append(grown)
-        score = score + grown.value.take(leaf)
+        score = score + grown.value.astype(float).take(leaf)
         if (now := objective.held_out_loss(score)) < least:
             least, best, kept = now, score, len(trees)
     if not kept:
@@ -113,6 +118,7 @@ class _Objective:
 
     def slopes(self, score: Any) -> Any:
         """Return each row's residual plus its curvature times i."""
+        score = score.astype(np.float32)
         mean = 0.5 + 0.5 * np.tanh(0.5 * score) if self._is_log else score
         slopes = np.empty(len(score), dtype=np.complex64)
         slopes.real = self._weight * (self._target - mean)
@@ -120,7 +126,7 @@ class _Objective:
         return slopes
 
     def held_out_loss(self, score: Any) -> float:
-        score, target = score.take(self._held), self._target.take(self._held)
+        score, target = score.take(self._held).astype(np.float32), self._target.take(self._held)
         if not self._is_log:
             return float(self._held_weight @ (target - score) ** 2)
         softplus = np.log1p(np.exp(-np.abs(score))) + np.maximum(score, 0)

@@ -12,11 +12,11 @@ from math import comb, log
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
+from .._learn.logistic import EXACT_FEATURES, Regression
 from .._tables.sealing import SHARED_BY
 from .._types import Floats, Indices
 from .log_ratio import Bumps, Polynomial, Shape, SmoothTerm
-from .logistic import EXACT_FEATURES, Regression
-from .measures import Forms
+from .stacked import Predictors
 
 _BINS = 16  # finer than the bumps of a curve
 _WIDEST = 1024  # variables in one term: the largest common embedding
@@ -95,29 +95,29 @@ _CURVE, _SURFACE = _grid(2.5, 10, 1), _grid(2.0, 6, 2)  # over the range of norm
 
 @dataclass(frozen=True)
 class Candidate:
-    """A shape over some rows of the forms: a group of features that enters the axis as one."""
+    """A shape over some predictors: a group of features that enters the model as one."""
 
     label: str
     variables: tuple[int, ...]
     shape: Shape = field(compare=False)
     cost: float = field(compare=False)
 
-    def columns(self, forms: Forms) -> set[int]:
-        return set(forms.column[list(self.variables)].tolist())
+    def columns(self, predictors: Predictors) -> set[int]:
+        return set(predictors.column[list(self.variables)].tolist())
 
-    def features(self, forms: Forms) -> Floats:
-        return self.shape.features(forms.values[list(self.variables)])
+    def features(self, predictors: Predictors) -> Floats:
+        return self.shape.features(predictors.values[list(self.variables)])
 
-    def fitted(self, forms: Forms, coefficients: Floats) -> SmoothTerm:
-        variables = tuple(forms.variables[index] for index in self.variables)
+    def fitted(self, predictors: Predictors, coefficients: Floats) -> SmoothTerm:
+        variables = tuple(predictors.variables[index] for index in self.variables)
         return SmoothTerm(self.label, variables, self.shape, coefficients)
 
 
-def broad(forms: Forms) -> Iterator[Candidate]:
+def broad(predictors: Predictors) -> Iterator[Candidate]:
     """Yield the terms for a shift in the mean, or in the spread, of all variables."""
     for label, power, variables in [
-        ("linear", 1, np.arange(len(forms.ranked))),
-        ("squares", 2, forms.measures),
+        ("linear", 1, np.arange(len(predictors.ranked))),
+        ("squares", 2, predictors.numbers),
     ]:
         for start in range(0, len(variables), _WIDEST):
             yield _powers(label, variables[start : start + _WIDEST], power, 1)
@@ -126,31 +126,37 @@ def broad(forms: Forms) -> Iterator[Candidate]:
 class Candidates:
     """The terms that look best beside a regression, whose terms are on the ``used`` columns."""
 
-    def __init__(self, forms: Forms, fit: Regression, used: set[int], shuffled: Indices) -> None:
+    def __init__(
+        self, predictors: Predictors, fit: Regression, used: set[int], shuffled: Indices
+    ) -> None:
         self._anchor_rows = shuffled[: _ANCHORS * _ROWS_PER_ANCHOR]
-        self._forms, self._fit, self._used = forms, fit, used
-        self._in_use = np.isin(forms.column[: len(forms.ranked)], list(used))
-        self._linear = lines(forms.values, fit)
-        self._curved = lines(forms.values[forms.measures] ** 2, fit)
-        interest = self._linear[: len(forms.ranked)].copy()
-        interest[forms.measures] = np.maximum(interest[forms.measures], self._curved)
+        self._predictors, self._fit, self._used = predictors, fit, used
+        self._in_use = np.isin(predictors.column[: len(predictors.ranked)], list(used))
+        self._linear = lines(predictors.values, fit)
+        self._curved = lines(predictors.values[predictors.numbers] ** 2, fit)
+        interest = self._linear[: len(predictors.ranked)].copy()
+        interest[predictors.numbers] = np.maximum(interest[predictors.numbers], self._curved)
         self._by_interest = np.lexsort((-interest, ~self._in_use))
 
     def polynomials(self) -> Iterator[Candidate]:
         """Yield the terms for shifts in means, shares, spreads and correlations."""
-        forms, measures, ranked = self._forms, self._forms.measures, self._forms.ranked
-        yield from broad(forms)
-        if 1 < len(measures) <= EXACT_FEATURES:
-            yield _powers("linear", ranked[measures], 1, 2)
+        predictors, numbers, ranked = (
+            self._predictors,
+            self._predictors.numbers,
+            self._predictors.ranked,
+        )
+        yield from broad(predictors)
+        if 1 < len(numbers) <= EXACT_FEATURES:
+            yield _powers("linear", ranked[numbers], 1, 2)
         for chosen in self._sparse(_best(self._linear, _PAIRED)):
             yield _powers("linear", chosen, 1, self._cost(chosen) + np.sum(chosen >= len(ranked)))
-        column = forms.column[: len(ranked)]
+        column = predictors.column[: len(ranked)]
         count = np.bincount(column)
         excess = np.bincount(column, self._linear[: len(ranked)] - 1) / np.sqrt(count.clip(1))
         for text in _best(excess * (count > 2), 2):
             if len(levels := np.flatnonzero(column == text)) > 2:
                 yield _powers("linear", levels, 1, self._cost(levels))
-        for chosen in measures[_best(self._curved, 1), None]:
+        for chosen in numbers[_best(self._curved, 1), None]:
             yield _powers("squares", chosen, 2, self._cost(chosen))
         for pair in self._best_pair(self._by_interest[: 4 * _PAIRED], products):
             yield _on("joint", pair, Polynomial(np.array([[0, 1]])), self._cost(pair) + 1)
@@ -160,34 +166,37 @@ class Candidates:
 
     def flexible(self) -> Iterator[Candidate]:
         """Yield the terms that can take any smooth shape in a few variables."""
-        forms, fit, ranked = self._forms, self._fit, self._forms.ranked
-        if len(scores := ranked[forms.measures]):
-            for chosen in scores[_best(curves(forms.values[scores], fit, _CURVE), 2), None]:
+        predictors, fit, ranked = self._predictors, self._fit, self._predictors.ranked
+        if len(scores := ranked[predictors.numbers]):
+            for chosen in scores[_best(curves(predictors.values[scores], fit, _CURVE), 2), None]:
                 yield _on("curve", chosen, _CURVE, self._cost(chosen) + 2)
         for pair in self._best_pair(ranked[self._by_interest[:_PAIRED]], waves):
             yield _on("surface", pair, _SURFACE, self._cost(pair) + 2)
         if len(ranked) > 2:
             few = ranked[self._by_interest[:_TRIPLED]]
-            triple = few[best_triple(forms.values[few], fit)]
+            triple = few[best_triple(predictors.values[few], fit)]
             yield _on("joint", triple, Polynomial(np.array([[0, 1, 2]])), self._cost(triple) + 1)
         for group in self._groups(2, 2 * _TRIPLED):
-            anchors = _local_means(forms.values[np.ix_(group, self._anchor_rows)].T)
+            anchors = _local_means(predictors.values[np.ix_(group, self._anchor_rows)].T)
             if (distances := pdist(anchors)).any():
                 width = _BLOB_WIDTH * float(np.median(distances[distances > 0]))
                 yield _on("blobs", group, Bumps(anchors, width), 3)
 
     def _cost(self, variables: Indices) -> float:
-        own = set(self._forms.column[variables].tolist())
+        own = set(self._predictors.column[variables].tolist())
         known = len(own & self._used)
-        return log(comb(len(self._used), known) * comb(self._forms.n_columns, len(own) - known)) + 1
+        return (
+            log(comb(len(self._used), known) * comb(self._predictors.n_columns, len(own) - known))
+            + 1
+        )
 
     def _groups(self, fewest: int, most: int) -> list[Indices]:
-        measures = self._forms.measures
-        return [g for g in (measures, measures[self._in_use[measures]]) if fewest <= len(g) <= most]
+        numbers = self._predictors.numbers
+        return [g for g in (numbers, numbers[self._in_use[numbers]]) if fewest <= len(g) <= most]
 
     def _sparse(self, among: Indices) -> Iterator[Indices]:
         """Yield the best variable, and then as many of the next best as pay for themselves."""
-        picks = one_by_one(self._forms.values[among], self._fit)
+        picks = one_by_one(self._predictors.values[among], self._fit)
         yield (chosen := among[[next(picks)[0]]])
         for best, gain in islice(picks, _SPARSE - 1):
             more = np.union1d(chosen, among[best])
@@ -199,7 +208,10 @@ class Candidates:
     def _best_pair(self, among: Indices, measure: Callable[..., Floats]) -> Indices:
         """Return the strongest pair from two columns, as a matrix of one row or none."""
         among = np.sort(among)
-        strength, column = measure(self._forms.values[among], self._fit), self._forms.column[among]
+        strength, column = (
+            measure(self._predictors.values[among], self._fit),
+            self._predictors.column[among],
+        )
         pairs = np.argwhere(np.triu(column != column[:, None]))
         return among[pairs[_best(strength[*pairs.T], 1)]]
 

@@ -75,7 +75,7 @@ class ColumnFeatures:
 
 
 def _column_map(samples: Samples, standardize: bool) -> ColumnMap:
-    columns, draws = samples.schema.columns, (samples.train.subsample, samples.test.subsample)
+    columns, subsamples = samples.schema.columns, (samples.train.subsample, samples.test.subsample)
     scale, fill = np.ones(len(columns)), np.full(len(columns), np.nan)
     flags: list[tuple[int, float, float]] = []
     pooled = {}
@@ -84,19 +84,19 @@ def _column_map(samples: Samples, standardize: bool) -> ColumnMap:
         if column.kind == "text":
             codes = np.arange(len(column.levels) + 1.0)
             if len(column.levels) > SPREAD_LEVELS:
-                codes[_rare_levels(draws, index, len(column.levels))] = codes[-1]
+                codes[_rare_levels(subsamples, index, len(column.levels))] = codes[-1]
                 pooled[index] = codes
             flags += [(index, code, height) for code in np.unique(codes).tolist()]
         else:
-            fill[index], spread = mean_and_spread(*draws, index)
+            fill[index], spread = mean_and_spread(*subsamples, index)
             scale[index], height = (spread, 1.0) if standardize else (1.0, spread)
-        if any(np.isnan(draw.rows[:, index]).any() for draw in draws):
+        if any(np.isnan(subsample.rows[:, index]).any() for subsample in subsamples):
             flags.append((index, np.nan, height))
     return ColumnMap(scale, fill, tuple(flags), pooled)
 
 
-def _rare_levels(draws: tuple[Subsample, Subsample], column: int, n_levels: int) -> Indices:
-    codes = np.concatenate([draw.rows[draw.origin, column] for draw in draws])
+def _rare_levels(subsamples: tuple[Subsample, Subsample], column: int, n_levels: int) -> Indices:
+    codes = np.concatenate([subsample.rows[subsample.origin, column] for subsample in subsamples])
     counts = np.bincount(codes[codes < n_levels].astype(np.intp), minlength=n_levels)
     return np.argsort(-counts, kind="stable")[SPREAD_LEVELS:]
 
@@ -104,9 +104,9 @@ def _rare_levels(draws: tuple[Subsample, Subsample], column: int, n_levels: int)
 def mean_and_spread(train: Subsample, test: Subsample, column: int) -> tuple[float, float]:
     """Return the training mean and deviation, or the test sample's if the column is all one."""
     means = []
-    for draw in (train, test):
-        present = ~np.isnan(draw.rows[:, column])
-        values, share = draw.rows[present, column], draw.share[present]
+    for subsample in (train, test):
+        present = ~np.isnan(subsample.rows[:, column])
+        values, share = subsample.rows[present, column], subsample.share[present]
         if len(values):
             means.append(float(share @ values / share.sum()))
             if values.min() < values.max():

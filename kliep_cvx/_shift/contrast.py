@@ -20,7 +20,7 @@ _ROUNDING = 1e-12  # of a mean square; a variance below it is none
 
 
 class Scores(Protocol):
-    """A matrix with a row for each row of both draws, and a column for each score."""
+    """A matrix with a row for each row of both subsamples, and a column for each score."""
 
     def sums(self, weights: Floats, rows: slice) -> tuple[Floats, Floats]:
         """Return the sums of the scores and of their squares, for each row of ``weights``."""
@@ -77,7 +77,7 @@ class Tabled:
 
 @dataclass(frozen=True)
 class Side:
-    """One sample's rows as evidence."""
+    """One sample's rows, as the test counts them."""
 
     rows: slice
     share: Floats
@@ -87,24 +87,24 @@ class Side:
 
 
 class Moments(NamedTuple):
-    """Sums for each score. A unit is a group, or else an observation; a and b are samples."""
+    """Sums for each score. A cluster is a group, or else an observation; a and b are samples."""
 
     mean: Floats  # [a]
     square: Floats  # [a]: the mean square
-    by_share: Floats  # [a, b]: over units, the share in a times the total of the score in b
-    by_total: Floats  # [a, b]: over units, the product of the two totals
+    by_share: Floats  # [a, b]: over clusters, the share in a times the total of the score in b
+    by_total: Floats  # [a, b]: over clusters, the product of the two totals
 
 
 class Contrast:
-    """Compares the two draws, or the part of them that ``shares`` leaves."""
+    """Compares the two subsamples, or the part of them that ``shares`` leaves."""
 
     def __init__(
         self, train: Subsample, test: Subsample, shares: tuple[Floats, ...] | None = None
     ) -> None:
-        draws, n_train = (train, test), len(train.rows)
-        n_groups = 1 + max((d.group.max() for d in draws if d.group is not None), default=-1)
+        subsamples, n_train = (train, test), len(train.rows)
+        n_groups = 1 + max((d.group.max() for d in subsamples if d.group is not None), default=-1)
         rows, parts = (slice(n_train), slice(n_train, None)), shares or (train.share, test.share)
-        self.sides = list(map(_side, draws, rows, parts, (n_groups, n_groups)))
+        self.sides = list(map(_side, subsamples, rows, parts, (n_groups, n_groups)))
         sizes = np.array([side.size for side in self.sides])
         self._mix = sizes / sizes.sum()
         self.pooled = np.concatenate([self._mix[k] * self.sides[k].share for k in (0, 1)])
@@ -112,14 +112,16 @@ class Contrast:
         self.grouped = n_groups > 0
         self._weights = [np.array([side.share, side.squares]) for side in self.sides]
         self._alone = np.array([side.squares.sum() for side in self.sides])
-        self._heaps = np.diag(self._alone)  # [a, b]: over units, the product of the two shares
+        self._share_products = np.diag(
+            self._alone
+        )  # [a, b]: over clusters, the product of the two shares
         self._of_groups = {
             k: side.members.sum(axis=1) for k, side in enumerate(self.sides) if _has_groups(side)
         }
         for a, first in self._of_groups.items():
             for b, second in self._of_groups.items():
-                self._heaps[a, b] = first @ second
-        self.exchangeable = not self.grouped and all(map(_is_unweighted, draws))
+                self._share_products[a, b] = first @ second
+        self.exchangeable = not self.grouped and all(map(_is_unweighted, subsamples))
 
     def z(self, scores: Sequence[Scores]) -> Floats:
         """Return sizes of differences that chance exceeds no more often than a normal's."""
@@ -127,7 +129,7 @@ class Contrast:
         mean, difference = self._mix @ moments.mean, _SIGNS @ moments.mean
         shuffled, spread = self._shuffled(moments)
         floor = _ROUNDING * (self._mix @ moments.square) * self._alone.sum() + np.finfo(float).tiny
-        observed = self._unit_variance(moments, np.outer(_SIGNS, _SIGNS), np.array([mean, mean]))
+        observed = self._cluster_variance(moments, np.outer(_SIGNS, _SIGNS), np.array([mean, mean]))
         # A third of the excess makes this Bernstein's bound for the count of a rare level.
         squared = difference**2 / (shuffled + np.maximum(observed - shuffled, 0) / 3 + floor)
         if not self.exchangeable:
@@ -139,7 +141,7 @@ class Contrast:
         shuffled, spread = self._shuffled(self._moments([scores]))
         return float(shuffled.sum() / spread.sum() / self._alone.sum()) if spread.any() else 1.0
 
-    def unit_scores(self, centered: Floats) -> Floats:
+    def cluster_scores(self, centered: Floats) -> Floats:
         """Return rows whose products are proportional to the covariance of the differences."""
         if not self.grouped:
             return centered * np.sqrt(self.pooled)[:, None]
@@ -155,29 +157,29 @@ class Contrast:
         """Return the difference's variance if both samples vary alike, and the scores' own."""
         mean, square = self._mix @ moments.mean, self._mix @ moments.square
         spread = np.where(square - mean**2 > _ROUNDING * square, square - mean**2, 0)
-        alone, heaps = self._mix**2 @ self._alone, self._mix @ self._heaps @ self._mix
-        if heaps <= alone * (1 + _ROUNDING):
+        alone, together = self._mix**2 @ self._alone, self._mix @ self._share_products @ self._mix
+        if together <= alone * (1 + _ROUNDING):
             return spread * self._alone.sum(), spread
-        of_units = self._unit_variance(
+        of_clusters = self._cluster_variance(
             moments, np.outer(self._mix, self._mix), np.array([mean] * 2)
         )
-        between = np.clip((of_units - spread * alone) / (heaps - alone), 0, spread)
-        unshared = _SIGNS @ self._heaps @ _SIGNS
+        between = np.clip((of_clusters - spread * alone) / (together - alone), 0, spread)
+        unshared = _SIGNS @ self._share_products @ _SIGNS
         return (spread - between) * self._alone.sum() + between * unshared, spread
 
     def _robust(self, moments: Moments, difference: Floats, floor: Floats) -> Floats:
         """Return the square of a cluster-robust t, on the normal's scale by Wallace's formula."""
-        signs = _SIGNS / np.sqrt(np.maximum(1 - np.diag(self._heaps), _ROUNDING))
-        variance = self._unit_variance(moments, np.outer(signs, signs), moments.mean)
-        freedom = max(4 / self._heaps.sum() - 1, 1)
+        signs = _SIGNS / np.sqrt(np.maximum(1 - np.diag(self._share_products), _ROUNDING))
+        variance = self._cluster_variance(moments, np.outer(signs, signs), moments.mean)
+        freedom = max(4 / self._share_products.sum() - 1, 1)
         return (freedom - 0.5) * np.log1p(difference**2 / (variance + floor) / freedom)
 
-    def _unit_variance(self, moments: Moments, factors: Floats, centers: Floats) -> Floats:
-        """Sum over units the square of a combination of their two totals about ``centers``."""
+    def _cluster_variance(self, moments: Moments, factors: Floats, centers: Floats) -> Floats:
+        """Sum over clusters the square of a combination of their two totals about ``centers``."""
         products = (
             moments.by_total
             - 2 * centers[:, None] * moments.by_share
-            + centers[:, None] * centers * self._heaps[:, :, None]
+            + centers[:, None] * centers * self._share_products[:, :, None]
         )
         return np.maximum(factors.ravel() @ products.reshape(4, -1), 0)
 
@@ -201,11 +203,11 @@ class Contrast:
         return Moments(plain[:, 0], squared[:, 0], by_share, by_total)
 
 
-def _side(draw: Subsample, rows: slice, part: Floats, n_groups: int) -> Side:
+def _side(subsample: Subsample, rows: slice, part: Floats, n_groups: int) -> Side:
     share = part / part.sum()
-    squares = share * draw.share / draw.counts / part.sum()
-    members = None if draw.group is None else _members(draw.group, share, n_groups)
-    return Side(rows, share, squares, members, draw.size)
+    squares = share * subsample.share / subsample.counts / part.sum()
+    members = None if subsample.group is None else _members(subsample.group, share, n_groups)
+    return Side(rows, share, squares, members, subsample.size)
 
 
 def _members(group: Indices, share: Floats, n_groups: int) -> Any:
@@ -216,6 +218,6 @@ def _has_groups(side: Side) -> bool:
     return side.members is not None
 
 
-def _is_unweighted(draw: Subsample) -> bool:
-    each = draw.share / draw.counts
+def _is_unweighted(subsample: Subsample) -> bool:
+    each = subsample.share / subsample.counts
     return bool(np.ptp(each) <= 1e-9 * each[0])

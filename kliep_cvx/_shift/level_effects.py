@@ -7,12 +7,11 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import logsumexp
 
+from .._learn.logistic import MAX_LEVERAGE, Regression, best_variance
 from .._learn.variables import Lookup
 from .._types import Floats
-from .log_ratio import LevelTerm
-from .logistic import MAX_LEVERAGE, Regression, best_variance
-from .measures import Tabulated
-from .stacked import Finding, StackedSamples
+from .log_ratio import FittedModel, LevelTerm
+from .stacked import StackedSamples, Tabulated
 
 _MAX_COLUMNS = 8  # bounds the time
 _ROWS_PER_CODE = 3  # numbers that repeat this often may be codes
@@ -35,9 +34,9 @@ class _Effects:
         score[-1] = information[-1] = 0
         return information, score + information * self.values
 
-    def refit(self, pool: StackedSamples, log_odds: Floats) -> Floats:
+    def refit(self, stacked: StackedSamples, log_odds: Floats) -> Floats:
         for _ in range(_STEPS):
-            information, score = self.sums(*pool.evaluate(log_odds)[1:])
+            information, score = self.sums(*stacked.evaluate(log_odds)[1:])
             self.variance = best_variance(information, score)[1]
             step = score / (information + 1 / self.variance) - self.values
             step = np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
@@ -45,18 +44,18 @@ class _Effects:
             log_odds = log_odds + step[self.table.position]
         return log_odds
 
-    def evidence(self, pool: StackedSamples, log_odds: Floats) -> float:
+    def evidence(self, stacked: StackedSamples, log_odds: Floats) -> float:
         """Return the log likelihood ratio of the effects that ``log_odds`` has, integrated out.
 
         A normal approximation will not do: when a row of a much smaller sample has a rare level,
         it finds far more evidence than a row can hold.
         """
-        information = self.sums(*pool.evaluate(log_odds)[1:])[0]
+        information = self.sums(*stacked.evaluate(log_odds)[1:])[0]
         spread = (information + 1 / self.variance) ** -0.5
         nodes = self.values + spread * _NODES[:, None]
         without = log_odds - self.values[self.table.position]
-        losses = [pool.losses(without + node[self.table.position]) for node in nodes]
-        logs = -np.array([self.table.totals(loss) for loss in losses - pool.losses(without)])
+        losses = [stacked.losses(without + node[self.table.position]) for node in nodes]
+        logs = -np.array([self.table.totals(loss) for loss in losses - stacked.losses(without)])
         logs += (_NODES[:, None] ** 2 - nodes**2 / self.variance) / 2
         logs += np.log(_NODE_WEIGHTS[:, None] * spread / np.sqrt(2 * np.pi * self.variance))
         each = logsumexp(logs[:, :-1], axis=0)
@@ -66,60 +65,72 @@ class _Effects:
         learned = np.sum(self.variance - np.sum(posterior * (nodes - mean) ** 2, axis=0))
         return float(each.sum() + mean.sum() ** 2 / (2 * max(learned, self.variance)))
 
-    def term(self, pool: StackedSamples) -> LevelTerm:
-        """Leave out the numbers that one row alone has, as the schema does such texts."""
-        kept = self.table.is_text | (self.table.totals(pool.counts.astype(float))[:-1] > 1)
-        return LevelTerm(Lookup(self.table.column, self.table.values[kept], self.values[:-1][kept]))
+    def term(self) -> LevelTerm:
+        return LevelTerm(Lookup(self.table.column, self.table.values, self.values[:-1]))
 
 
 def add_levels(
-    pool: StackedSamples, tables: list[Tabulated], smooth: Finding, fit: Regression
-) -> Finding:
+    stacked: StackedSamples, tables: list[Tabulated], smooth: FittedModel, fit: Regression
+) -> FittedModel:
     """Add the columns whose levels explain what the smooth terms' fit leaves, best first."""
-    waiting = [_Effects(t, np.zeros(len(t.shares))) for t in tables if _may_be_levels(t, pool)]
-    cost, merit = log(max(len(waiting), 1)) + 2, 0.0
+    tables = [_shared_levels(t, stacked) for t in tables if _may_be_levels(t, stacked)]
+    waiting = [_Effects(t, np.zeros(len(t.shares))) for t in tables if len(t.values)]
+    cost, net_evidence = log(max(len(waiting), 1)) + 2, 0.0
     chosen: list[_Effects] = []
     log_odds, slopes = fit.log_odds, (fit.residual, fit.curvature)
     while waiting and len(chosen) < _MAX_COLUMNS:
-        profit = {effects: best_variance(*effects.sums(*slopes))[0] - cost for effects in waiting}
-        waiting = sorted((e for e in waiting if profit[e] > 0), key=profit.__getitem__)
-        while waiting:  # a column that fails changes no other's profit
+        net_gain = {effects: best_variance(*effects.sums(*slopes))[0] - cost for effects in waiting}
+        waiting = sorted((e for e in waiting if net_gain[e] > 0), key=net_gain.__getitem__)
+        while waiting:  # a column that fails changes no other's net_gain
             best = waiting.pop()
-            moved = best.refit(pool, log_odds)
-            if (gain := best.evidence(pool, moved) - cost) > 0:
+            moved = best.refit(stacked, log_odds)
+            if (gain := best.evidence(stacked, moved) - cost) > 0:
                 chosen.append(best)
-                merit, log_odds, slopes = merit + gain, moved, pool.evaluate(moved)[1:]
+                net_evidence, log_odds, slopes = (
+                    net_evidence + gain,
+                    moved,
+                    stacked.evaluate(moved)[1:],
+                )
                 break
     if not chosen:
         return smooth
     for effects in chosen:
-        log_odds = effects.refit(pool, log_odds)
-    held_out = _held_out(pool, chosen, log_odds)
-    return Finding(
-        replace(
-            smooth.axis, terms=(*smooth.axis.terms, *(effects.term(pool) for effects in chosen))
-        ),
+        log_odds = effects.refit(stacked, log_odds)
+    held_out = _held_out(stacked, chosen, log_odds)
+    in_sample = log_odds - fit.log_odds
+    return FittedModel(
+        replace(smooth.model, terms=(*smooth.model.terms, *(effects.term() for effects in chosen))),
+        smooth.in_sample + in_sample,
         smooth.held_out + held_out,
-        smooth.log_evidence + merit,
+        smooth.log_evidence + net_evidence,
         smooth.cost + cost * len(chosen),
-        held_out,
+        (in_sample, held_out),
     )
 
 
-def _held_out(pool: StackedSamples, chosen: list[_Effects], log_odds: Floats) -> Floats:
+def _held_out(stacked: StackedSamples, chosen: list[_Effects], log_odds: Floats) -> Floats:
     """Approximate the sum of each row's effects in a fit without it, by a Newton step."""
-    _, residual, curvature = pool.evaluate(log_odds)
+    _, residual, curvature = stacked.evaluate(log_odds)
     added, pull, leverage = np.zeros((3, len(log_odds)))
     for effects in chosen:
         position = effects.table.position
         spread = 1 / (effects.sums(residual, curvature)[0] + 1 / effects.variance)
         spread[-1] = 0
         added += effects.values[position]
-        pull += spread[position] * pool.left_out(residual, position)
-        leverage += spread[position] * pool.left_out(curvature, position)
+        pull += spread[position] * stacked.left_out(residual, position)
+        leverage += spread[position] * stacked.left_out(curvature, position)
     return added - pull / (1 - np.minimum(leverage, MAX_LEVERAGE))
 
 
-def _may_be_levels(table: Tabulated, pool: StackedSamples) -> bool:
+def _may_be_levels(table: Tabulated, stacked: StackedSamples) -> bool:
     count = len(table.values)
-    return count > 2 and (table.is_text or count <= pool.counts.sum() / _ROWS_PER_CODE)
+    return count > 2 and (table.is_text or count <= stacked.counts.sum() / _ROWS_PER_CODE)
+
+
+def _shared_levels(table: Tabulated, stacked: StackedSamples) -> Tabulated:
+    """Drop the levels that one row or one cluster alone has, which only say who a row is."""
+    if stacked.cluster is None:
+        return table.only(table.totals(stacked.counts)[:-1] > 1)
+    some = np.empty(len(table.shares), dtype=np.intp)
+    some[table.position] = stacked.cluster
+    return table.only(table.totals(stacked.cluster != some[table.position])[:-1] > 0)

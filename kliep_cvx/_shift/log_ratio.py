@@ -1,7 +1,7 @@
-"""The axis: one number for each row, an estimate of its log density ratio.
+"""The log-ratio model: one number for each row, an estimate of its log density ratio.
 
 The ratio of the samples' densities along the true log ratio is the ratio itself. So nothing is
-lost by placing the kernels on this one axis, however many columns there are.
+lost by placing the kernels on this one line, however many columns there are.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import ndtr
 
 from .._learn.trees import TreeTerm
-from .._learn.variables import Lookup, Variable
+from .._learn.variables import Lookup, Variable, values_of
 from .._types import Floats, Indices
 
 _LOWEST_EXPONENT = -30  # a bump this low adds nothing, and lower ones give slow denormal numbers
@@ -27,10 +27,10 @@ class Polynomial:
     def is_additive(self) -> bool:
         return bool((self.monomials == self.monomials[:, :1]).all())
 
-    def features(self, forms: Floats) -> Floats:
-        result = forms[self.monomials[:, 0]]
+    def features(self, values: Floats) -> Floats:
+        result = values[self.monomials[:, 0]]
         for factors in self.monomials.T[1:]:
-            result *= forms[factors]
+            result *= values[factors]
         return result
 
 
@@ -44,8 +44,8 @@ class Bumps:
     anchors: Floats  # a row for each bump, and a column for each variable
     width: float
 
-    def features(self, forms: Floats) -> Floats:
-        exponent = cdist(self.anchors, forms.T, "sqeuclidean")
+    def features(self, values: Floats) -> Floats:
+        exponent = cdist(self.anchors, values.T, "sqeuclidean")
         exponent -= exponent.min(axis=0)
         exponent /= -2 * self.width**2
         heights = np.exp(np.maximum(exponent, _LOWEST_EXPONENT, out=exponent), out=exponent)
@@ -59,8 +59,8 @@ class Ramps:
 
     knots: Floats
 
-    def features(self, forms: Floats) -> Floats:
-        rise = (ndtr(forms[0]) - self.knots[:-1, None]) / np.diff(self.knots)[:, None]
+    def features(self, values: Floats) -> Floats:
+        rise = (ndtr(values[0]) - self.knots[:-1, None]) / np.diff(self.knots)[:, None]
         return np.clip(rise, 0, 1, out=rise)
 
 
@@ -85,23 +85,23 @@ class SmoothTerm:
 
     def changes(self, coded: Floats, other: Indices) -> Floats:
         """Return the change in value if each of ``columns`` were as in the ``other`` rows."""
-        forms = self._forms(coded)
-        borrowed = forms[:, other]
+        values = self._forms(coded)
+        borrowed = values[:, other]
         owner = np.array([variable.column for variable in self.variables])[:, None]
         if isinstance(self.shape, Polynomial) and self.shape.is_additive:
-            moved = self.shape.features(borrowed) - self.shape.features(forms)
+            moved = self.shape.features(borrowed) - self.shape.features(values)
             return (
                 (owner[self.shape.monomials[:, 0]] == self.columns).T * self.coefficients
             ) @ moved
-        mixed = (np.where(owner == column, borrowed, forms) for column in self.columns)
+        mixed = (np.where(owner == column, borrowed, values) for column in self.columns)
         after = np.array([self.coefficients @ self.shape.features(swapped) for swapped in mixed])
-        return after - self.coefficients @ self.shape.features(forms)
+        return after - self.coefficients @ self.shape.features(values)
 
     def scaled(self, factor: float) -> "SmoothTerm":
         return replace(self, coefficients=factor * self.coefficients)
 
     def _forms(self, coded: Floats) -> Floats:
-        return np.array([variable.of(coded[:, variable.column]) for variable in self.variables])
+        return values_of(self.variables, coded)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +134,7 @@ _NAMED_COLUMNS = 4
 
 @dataclass(frozen=True)
 class LogRatioModel:
-    """A sum of terms. With none, the samples were not told apart and the axis is constant."""
+    """A sum of terms. With none, the samples were not told apart and it is constant."""
 
     terms: tuple[Term, ...]
     intercept: float
@@ -173,3 +173,16 @@ class LogRatioModel:
                 shown = f"{len(term.columns)} columns"
             parts.append(f"{term.label}({shown})")
         return " + ".join(dict.fromkeys(parts)) or "constant"
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """A log-ratio model, and what the search knows of it at the stacked rows."""
+
+    model: LogRatioModel
+    in_sample: Floats  # each row's log ratio
+    held_out: Floats  # the same, by a model that was fitted without the row
+    log_evidence: float
+    cost: float  # the log of the number of rivals that it was picked from
+    # The parts of ``in_sample`` and of ``held_out`` that are effects of levels.
+    of_levels: tuple[Floats | float, Floats | float] = (0.0, 0.0)

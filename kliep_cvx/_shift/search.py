@@ -1,7 +1,7 @@
 """The search from start to end: smooth terms, then levels, then trees where they pay."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.optimize import brentq
@@ -12,21 +12,19 @@ from .._types import Floats, Indices
 from .blend import blend_with_trees
 from .columns import mean_and_spread
 from .level_effects import add_levels
-from .log_ratio import LogRatioModel
-from .measures import Tabulated, far_outliers, make_forms, tabulate
-from .selection import select, select_broad
-from .stacked import Finding, StackedSamples
+from .log_ratio import FittedModel, LogRatioModel
+from .selection import Selection, select, select_broad
+from .stacked import Predictors, StackedSamples, far_outliers, make_predictors, tabulate
 from .two_sample_test import ALPHA, CLEAR, combine, p_value
 
 _INFLUENCE_ROWS = 500  # a column's influence is then right to about 5%
 _STEPS_PER_DEVIATION = 16  # held-out positions are rounded to these, so that folds have few rows
-_NARROW = (0.45, 1.0)  # times the root of the axis's deviation
+_NARROW = (0.45, 1.0)  # times the root of the log ratio's deviation
 _WIDE = 20  # deviations; kernels that wide bend the ratio by under 1%
 _PENALTY = 5.0  # nats that a narrow width must gain; less, and chance changes the choice
-_OVERFIT_PENALTY = 0.2  # narrow kernels would follow the trees' overfit, unseen by the folds
 # A training outlier gets no more weight than the next rows, or than nearly all test rows, would.
 _LONE_ROWS, _TEST_TAIL = 2.5, 0.01
-_CAP_OVERSHOOT = 0.03  # of the cap's headroom: the draw's error, so that the cap does bind
+_CAP_OVERSHOOT = 0.03  # of the cap's headroom: the subsample's error, so that the cap does bind
 _OUTLIER_WEIGHT = 1e-3  # not 0, which would leave a row without a fold
 _WORTH_CORRECTING = 2.0  # nats of evidence; weights from less add more noise than they remove
 _NO_DOUBT = 20.0  # nats of evidence that leave no doubt of a shift
@@ -34,13 +32,14 @@ _NO_DOUBT = 20.0  # nats of evidence that leave no doubt of a shift
 
 @dataclass(frozen=True)
 class Shift:
-    """An axis, and each drawn row's position on an axis that was fitted without it."""
+    """A log-ratio model, and each subsampled row's position by one fitted without it."""
 
     samples: Samples
     map: LogRatioModel
     held_out_train: Floats
     held_out_test: Floats
     p_value: float
+    in_sample: list[Floats]  # each subsample's positions by the model itself
 
     @property
     def held_out(self) -> tuple[Floats, Floats]:
@@ -50,11 +49,13 @@ class Shift:
 
     @cached_property
     def influence(self) -> Floats:
-        """How far each column moves the axis, in nats."""
-        steps = (np.arange(_INFLUENCE_ROWS) + 0.5) / _INFLUENCE_ROWS  # a draw's order is random
+        """How far each column moves the log ratio, in nats."""
+        steps = (np.arange(_INFLUENCE_ROWS) + 0.5) / _INFLUENCE_ROWS  # the rows' order is random
         rows = [
-            draw.rows[np.searchsorted(np.cumsum(draw.share), steps[side::2])]
-            for side, draw in enumerate((self.samples.train.subsample, self.samples.test.subsample))
+            subsample.rows[np.searchsorted(np.cumsum(subsample.share), steps[side::2])]
+            for side, subsample in enumerate(
+                (self.samples.train.subsample, self.samples.test.subsample)
+            )
         ]
         order = self.samples.seeds.stream("influence").permutation(_INFLUENCE_ROWS)
         return self.map.influence(np.vstack(rows)[order])
@@ -74,30 +75,32 @@ class Shift:
         return {"axis": self.map.describe(self.samples.schema.names)}
 
     def landmarks(self) -> tuple[Indices, Floats, bool]:
-        """Order the test rows along the axis, so that even steps are its quantiles."""
-        order = np.argsort(self._positions[1], kind="stable")
-        return order, self._positions[1][order, None], True
+        """Order the test rows by their log ratio, so that even steps are its quantiles."""
+        order = np.argsort(self.in_sample[1], kind="stable")
+        return order, self.in_sample[1][order, None], True
 
     def lengths(self, landmarks: Floats) -> tuple[list[float], Floats]:
-        """Return one so wide that it keeps the axis's ratio, and two that can bend it."""
+        """Return one so wide that it keeps the model's ratio, and two that can bend it."""
         if not self._spread:
-            return [1.0], np.zeros(1)  # on a constant axis, every width gives equal weights
-        # The axis is in nats: a stronger shift has more spread, but also a steeper ratio.
+            return [1.0], np.zeros(1)  # for a constant model, every width gives equal weights
+        wide = _WIDE * float(np.maximum(self._spread, 1))
+        if (
+            self.map.has_trees
+        ):  # they bend the ratio already, and kernels would follow their overfit
+            return [wide], np.zeros(1)
+        # The log ratio is in nats: a stronger shift has more spread, but also a steeper ratio.
         narrow = [factor * self._spread**0.5 for factor in _NARROW]
         train, test = self.samples.train.subsample, self.samples.test.subsample
         penalties = np.array([1.0, 1.0, 0.0]) * _PENALTY / (train.size + test.size)
-        if self.map.has_trees:
-            overfit = test.share @ (self._positions[1] - self.held_out_test)
-            penalties[:2] += _OVERFIT_PENALTY * max(float(overfit), 0.0)
-        elif self.map.n_flexible == len(self.map.terms):
+        if self.map.n_flexible == len(self.map.terms):
             # Bumps ripple where the ratio is level, and the middle width smooths that away.
             penalties = penalties[[0, 2, 1]]
-        return [*narrow, _WIDE * float(np.maximum(self._spread, 1))], penalties
+        return [*narrow, wide], penalties
 
     def tilt_until(self, cap: float | None) -> float:
-        """Follow the axis as far as rows vouch for it, and until the weights reach any cap."""
+        """Follow the model as far as rows vouch for it, and until the weights reach any cap."""
         train, test = self.samples.train.subsample, self.samples.test.subsample
-        at_train, at_test = self._positions
+        at_train, at_test = self.in_sample
         vouched = max(
             _exceeded_by(_LONE_ROWS / train.counts.sum(), at_train, train.share),
             _exceeded_by(_TEST_TAIL, at_test, test.share),
@@ -113,13 +116,6 @@ class Shift:
         return float(brentq(excess, low, vouched) if excess(low) < 0 else low)
 
     @cached_property
-    def _positions(self) -> list[Floats]:
-        return [
-            self.map.place(side.subsample.rows)[:, 0]
-            for side in (self.samples.train, self.samples.test)
-        ]
-
-    @cached_property
     def _spread(self) -> float:
         positions = np.concatenate([self.held_out_train, self.held_out_test])
         shares = np.concatenate(
@@ -132,32 +128,30 @@ def _exceeded_by(tail: float, positions: Floats, share: Floats) -> float:
     return float(np.quantile(positions, max(1 - tail, 0), method="inverted_cdf", weights=share))
 
 
-def find_shift(samples: Samples, quick: bool) -> Shift:
-    """Test for a shift, and learn the axis. ``quick`` is for when it serves only the report."""
-    pool = StackedSamples.of(samples)
-    tables = tabulate(samples.ranked, pool)
-    found, pool = _smooth(samples, pool, tables, quick)
+def find_shift(samples: Samples, quick: bool, n_jobs: int | None = None) -> Shift:
+    """Test for a shift, and learn its log ratio. ``quick`` is for when only the report needs it."""
+    stacked = StackedSamples.of(samples)
+    tables = tabulate(samples.ranked, stacked)
+    predictors = make_predictors(tables, stacked, with_ranks=not quick)
+    # Leaving rows out for where they lie, whichever sample they are from, biases no log odds.
+    weight = stacked.weight.copy()
+    weight[far_outliers(predictors, stacked.coded)] *= _OUTLIER_WEIGHT
+    damped = replace(stacked, weight=weight)
+
+    def smooth(predictors: Predictors, selection: Selection | None = None) -> FittedModel:
+        selection = selection or select(damped, predictors, samples.seeds.stream("search"))
+        return add_levels(damped, tables, selection.fitted(damped, predictors), selection.fit)
+
     if not quick:
-        found = blend_with_trees(samples, pool, tables, found)
+        found = blend_with_trees(samples, damped, tables, partial(smooth, predictors), n_jobs)
+    elif (broad := select_broad(damped, predictors)) and broad.net_evidence >= _NO_DOUBT:
+        found = smooth(predictors, broad)
+    else:
+        found = smooth(make_predictors(tables, stacked, with_ranks=True))
     chance = combine(1.0, found.log_evidence)
     if chance > CLEAR:
         chance = combine(p_value(samples), found.log_evidence)
     if chance >= ALPHA or found.log_evidence < _WORTH_CORRECTING:
-        found = Finding(LogRatioModel((), 0.0), np.zeros(len(pool.weight)), 0.0, 0.0)
+        found = FittedModel(LogRatioModel((), 0.0), 0 * weight, 0 * weight, 0.0, 0.0)
     train, test = np.split(found.held_out, [len(samples.train.subsample.rows)])
-    return Shift(samples, found.axis, train, test, chance)
-
-
-def _smooth(
-    samples: Samples, pool: StackedSamples, tables: list[Tabulated], quick: bool
-) -> tuple[Finding, StackedSamples]:
-    forms = make_forms(tables, pool, with_ranks=not quick)
-    # Leaving rows out for where they lie, whichever sample they are from, biases no log odds.
-    weight = pool.weight.copy()
-    weight[far_outliers(forms, pool.coded)] *= _OUTLIER_WEIGHT
-    damped = replace(pool, weight=weight)
-    selection = select_broad(damped, forms) if quick else None
-    if selection is None or selection.merit < _NO_DOUBT:
-        forms = make_forms(tables, pool, with_ranks=True) if quick else forms
-        selection = select(damped, forms, samples.seeds.stream("search"))
-    return add_levels(damped, tables, selection.finding(damped, forms), selection.fit), damped
+    return Shift(samples, found.model, train, test, chance, np.split(found.in_sample, [len(train)]))

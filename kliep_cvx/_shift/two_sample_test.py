@@ -1,4 +1,8 @@
-"""Spend the chance of a false alarm on the families of tests, and on the search."""
+"""The two-sample test: whether both samples come from one population.
+
+Each family of tests looks for one kind of shift. The chance of a false alarm is spent on the
+families, and a part of it on the search's evidence.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,6 +16,9 @@ from .._sampling.samples import Samples
 from .._types import Floats, Indices
 from .contrast import Contrast, Dense, Levels, Scores, Tabled
 
+ALPHA = 0.05
+CLEAR = 1e-6  # a smaller p-value changes no decision, so the remaining tests are skipped
+
 _BINS = 1024  # of ranks; the narrowest tail that is tested has two
 RANKS = (np.arange(_BINS) + 0.5) / _BINS
 NORMAL = ndtri(RANKS)
@@ -21,21 +28,30 @@ _MOST_WHITENED = 300  # columns; beyond it, whitening would cost more than the s
 _FEW_ROWS = 4  # a level with fewer cannot be significant, so it would only dilute the others
 _MANY_LEVELS = 12  # up to here, levels are common enough for the tests of several columns
 _MOSTLY_UNIQUE = 0.8  # so many levels for each row leave too few repeats to compare
-_MOST_PRODUCTS = (
-    10**9
-)  # multiplications for a matrix of correlations; fewer rows err on the safe side
+_MOST_PRODUCTS = 10**9  # for a matrix of correlations; fewer rows err on the safe side
 _TESTED_PAIRS = 8  # the screen is rough, so the best pair may not come first
 _LEADING_COMPONENTS = 3  # correlations that change together mostly show in the first few
+_TAILS = np.array([0.002, 0.012, 0.06])  # five times apart, so that one suits any few outliers
+_SHAPES = np.column_stack(
+    [
+        np.cos(np.pi * np.outer(RANKS, np.arange(3, 9))),  # humps and waves; 1 and 2 are covered
+        RANKS[:, None] < _TAILS,
+        RANKS[:, None] > 1 - _TAILS,
+    ]
+)
+_CONTINUOUS_VALUES = 10  # fewer may be codes, whose distances mean nothing
 
 
-class Pair:
-    """No score here depends on which sample a row is in."""
+class Comparison:
+    """The scores that the families share. None depends on which sample a row is in."""
 
     def __init__(self, samples: Samples) -> None:
         self.samples = samples
-        self.draws = samples.train.subsample, samples.test.subsample
-        self.contrast = Contrast(*self.draws)
-        self.counts = np.concatenate([draw.counts for draw in self.draws]).astype(float)
+        self.subsamples = samples.train.subsample, samples.test.subsample
+        self.contrast = Contrast(*self.subsamples)
+        self.counts = np.concatenate([subsample.counts for subsample in self.subsamples]).astype(
+            float
+        )
         self.columns = [column for column in samples.ranked if len(column.values) > 1]
         self.numbers = [c for c in self.columns if not c.is_text and c.n_observed > 1]
         self.bins = [_rank_bins(column, self.contrast.pooled) for column in self.numbers]
@@ -104,41 +120,28 @@ def _rank_bins(column: Ranked, weight: Floats) -> Indices:
     return np.append(bins, np.int16(_BINS))[column.position]
 
 
-_TAILS = np.array(
-    [0.002, 0.012, 0.06]
-)  # five times apart, so that one of them suits any few outliers
-_SHAPES = np.column_stack(
-    [
-        np.cos(np.pi * np.outer(RANKS, np.arange(3, 9))),  # humps and waves; 1 and 2 are covered
-        RANKS[:, None] < _TAILS,
-        RANKS[:, None] > 1 - _TAILS,
-    ]
-)
-_CONTINUOUS_VALUES = 10  # fewer may be codes, whose distances mean nothing
-
-
-def locations(pair: Pair) -> Floats:
+def locations(both: Comparison) -> Floats:
     """Test whether a column's values are higher or lower."""
-    return _of_ranks(pair, NORMAL[:, None], pair.bins)
+    return _of_ranks(both, NORMAL[:, None], both.bins)
 
 
-def spreads(pair: Pair) -> Floats:
+def spreads(both: Comparison) -> Floats:
     """Test whether they are further from the middle."""
-    return _of_ranks(pair, NORMAL[:, None] ** 2, pair.fine_bins)
+    return _of_ranks(both, NORMAL[:, None] ** 2, both.fine_bins)
 
 
-def shapes(pair: Pair) -> Floats:
+def shapes(both: Comparison) -> Floats:
     """Test for humps, and for more or fewer rows in a tail."""
-    return _of_ranks(pair, _SHAPES, pair.fine_bins)
+    return _of_ranks(both, _SHAPES, both.fine_bins)
 
 
-def gaps(pair: Pair) -> Floats:
+def gaps(both: Comparison) -> Floats:
     """Test whether a handful of rows lie wholly, and far, outside the other sample."""
-    sizes = [min(draw.size, draw.n_clusters) for draw in pair.draws]
+    sizes = [min(subsample.size, subsample.n_clusters) for subsample in both.subsamples]
     by_rank = 2 * np.exp(betaln(sizes[0] + 1, sizes[1] + 1)) * (sum(sizes) + 1)
     larger, found = int(sizes[1] > sizes[0]), []
-    for column in pair.numbers:
-        cells = [column.values[column.position[side.rows]] / 2 for side in pair.contrast.sides]
+    for column in both.numbers:
+        cells = [column.values[column.position[side.rows]] / 2 for side in both.contrast.sides]
         many, few = (cells[k][~np.isnan(cells[k])] for k in (larger, 1 - larger))
         gap = 0.0
         if len(few) == len(cells[1 - larger]) and len(many) >= len(cells[larger]) / 2:
@@ -150,35 +153,37 @@ def gaps(pair: Pair) -> Floats:
     return np.array(found)
 
 
-def _of_ranks(pair: Pair, table: Floats, bins: list[Indices]) -> Floats:
+def _of_ranks(both: Comparison, table: Floats, bins: list[Indices]) -> Floats:
     table = np.vstack([table - table.mean(axis=0), np.zeros(table.shape[1])])
-    return pair.p([Tabled(column, table) for column in bins])
+    return both.p([Tabled(column, table) for column in bins])
 
 
-def each_level(pair: Pair) -> Floats:
+def each_level(both: Comparison) -> Floats:
     """Test the share of each level."""
     scores: list[Levels] = []
-    for column in pair.columns:
-        tested = column.totals(pair.counts) >= _FEW_ROWS
+    for column in both.columns:
+        tested = column.totals(both.counts) >= _FEW_ROWS
         if count := int(tested.sum()):
             # The untested share a last level, which is then ignored.
             level = np.where(tested, np.cumsum(tested) - 1, count)
             scores.append(Levels(level[column.position], count + 1))
-    found = np.split(pair.p(scores), np.cumsum([levels.count for levels in scores], dtype=int))
+    found = np.split(both.p(scores), np.cumsum([levels.count for levels in scores], dtype=int))
     return np.array([simes(p[:-1]) for p in found[:-1]])
 
 
-def all_levels(pair: Pair) -> Floats:
+def all_levels(both: Comparison) -> Floats:
     """Test for small differences in many levels."""
-    most = _MOSTLY_UNIQUE * pair.counts.sum()
-    columns = [column for column in pair.columns if _MANY_LEVELS < len(column.values) < most]
-    if not columns or min(draw.n_clusters for draw in pair.draws) < _FEW_ROWS:
+    most = _MOSTLY_UNIQUE * both.counts.sum()
+    columns = [column for column in both.columns if _MANY_LEVELS < len(column.values) < most]
+    if not columns or min(subsample.n_clusters for subsample in both.subsamples) < _FEW_ROWS:
         return np.empty(0)
-    if pair.contrast.exchangeable:
-        return np.array([_pearson(pair, column) for column in columns])
+    if both.contrast.exchangeable:
+        return np.array([_pearson(both, column) for column in columns])
     # With weights or groups, one half of the rows says which way to look in the other.
-    splits = folds(*pair.draws, 2, pair.samples.seeds.stream("evidence"))
-    halves = [Contrast(*pair.draws, tuple(part.held_out for part in split)) for split in splits]
+    splits = folds(*both.subsamples, 2, both.samples.seeds.stream("evidence"))
+    halves = [
+        Contrast(*both.subsamples, tuple(part.held_out for part in split)) for split in splits
+    ]
     z = [
         tested.z([_level_odds(column, learned) for column in columns])
         for learned, tested in (halves, halves[::-1])
@@ -187,19 +192,22 @@ def all_levels(pair: Pair) -> Floats:
     return two_sided((z[0] + z[1]) / 2)
 
 
-def rare_levels(pair: Pair) -> Floats:
+def rare_levels(both: Comparison) -> Floats:
     """Test whether one sample has more texts that are rare, as new ones are."""
-    columns = [c for c in pair.columns if c.is_text and len(c.values) > _MANY_LEVELS]
-    if pair.contrast.grouped:  # a text is then as common as its group is large
+    columns = [c for c in both.columns if c.is_text and len(c.values) > _MANY_LEVELS]
+    if both.contrast.grouped:  # a text is then as common as its group is large
         return np.empty(0)
-    return pair.p([Tabled(c.position, 1 / c.totals(pair.counts)[:, None]) for c in columns])
+    return both.p([Tabled(c.position, 1 / c.totals(both.counts)[:, None]) for c in columns])
 
 
-def _pearson(pair: Pair, column: Ranked) -> float:
+def _pearson(both: Comparison, column: Ranked) -> float:
     """Pearson's test, with the binomial's own cumulants, which keep it valid for rare levels."""
-    rows, (train, test) = column.totals(pair.counts), (draw.size for draw in pair.draws)
+    rows, (train, test) = (
+        column.totals(both.counts),
+        (subsample.size for subsample in both.subsamples),
+    )
     coin = train * test / (train + test) ** 2
-    squares = column.totals(pair.contrast.signed) ** 2 * (train + test) ** 2 * coin / rows
+    squares = column.totals(both.contrast.signed) ** 2 * (train + test) ** 2 * coin / rows
     skew, fourth = (1 - 4 * coin) / (rows * coin), (1 - 6 * coin) / (rows * coin)
     sixth = (1 - 30 * coin + 120 * coin**2) / (rows * coin) ** 2
     third = np.sum(8 + 12 * fourth + 10 * skew + sixth)
@@ -212,27 +220,27 @@ def _level_odds(column: Ranked, contrast: Contrast) -> Scores:
     return Tabled(column.position, (column.totals(contrast.signed) / shares)[:, None])
 
 
-def all_columns(pair: Pair) -> Floats:
+def all_columns(both: Comparison) -> Floats:
     """Test for small differences in many columns, along and against their correlations."""
-    if pair.standard.shape[1] < 2:
+    if both.standard.shape[1] < 2:
         return np.empty(0)
-    return np.array([_pooled(pair, s) for s in (pair.standard, pair.whitened) if s.size])
+    return np.array([_pooled(both, s) for s in (both.standard, both.whitened) if s.size])
 
 
-def all_spreads(pair: Pair) -> Floats:
+def all_spreads(both: Comparison) -> Floats:
     """Test for a wider or narrower cloud, overall and along its longest directions."""
-    if pair.standard.shape[1] < 2:
+    if both.standard.shape[1] < 2:
         return np.empty(0)
-    parts = [(s**2).sum(axis=1) for s in (pair.standard, pair.whitened) if s.size]
-    if pair.whitened.size:
-        leading = pair.components[1][:, -_LEADING_COMPONENTS:]
-        parts += list((pair.standard @ leading).T ** 2)
-    return pair.p([Dense(np.column_stack(parts))])
+    parts = [(s**2).sum(axis=1) for s in (both.standard, both.whitened) if s.size]
+    if both.whitened.size:
+        leading = both.components[1][:, -_LEADING_COMPONENTS:]
+        parts += list((both.standard @ leading).T ** 2)
+    return both.p([Dense(np.column_stack(parts))])
 
 
-def pairs(pair: Pair) -> Floats:
+def pairs(both: Comparison) -> Floats:
     """Test the products of two columns, each less what the others predict of it."""
-    scores, contrast = pair.whitened, pair.contrast
+    scores, contrast = both.whitened, both.contrast
     if not scores.size:
         return np.empty(0)
     # Every pair counts as tested, but only those that could be significant are worked out.
@@ -240,27 +248,24 @@ def pairs(pair: Pair) -> Floats:
     rough = scores.astype(np.float32)
     difference = (rough.T * contrast.signed.astype(np.float32)) @ rough
     squares = (rough**2 * np.sqrt(contrast.pooled).astype(np.float32)[:, None]).T
-    promise = difference**2 / (squares @ squares.T + np.finfo(np.float32).eps)
-    best = np.argsort(-promise[first, second])[:_TESTED_PAIRS]
-    p = pair.p([Dense(scores[:, first[best]] * scores[:, second[best]])])
+    strength = difference**2 / (squares @ squares.T + np.finfo(np.float32).eps)
+    best = np.argsort(-strength[first, second])[:_TESTED_PAIRS]
+    p = both.p([Dense(scores[:, first[best]] * scores[:, second[best]])])
     return np.append(p, np.ones(len(first) - len(p)))
 
 
-def _pooled(pair: Pair, scores: Floats) -> float:
+def _pooled(both: Comparison, scores: Floats) -> float:
     """Test the sum of the squared differences, allowing for the scores' correlations."""
-    units = pair.contrast.unit_scores(scores)
-    units = units[:: 1 + units.size * min(units.shape) // _MOST_PRODUCTS]
-    length = np.sqrt(np.einsum("ij,ij->j", units, units))
-    units = (units / np.maximum(length, np.finfo(float).eps)).astype(np.float32)
-    products = units.T @ units if len(units) > units.shape[1] else units @ units.T
+    clusters = both.contrast.cluster_scores(scores)
+    clusters = clusters[:: 1 + clusters.size * min(clusters.shape) // _MOST_PRODUCTS]
+    length = np.sqrt(np.einsum("ij,ij->j", clusters, clusters))
+    clusters = (clusters / np.maximum(length, np.finfo(float).eps)).astype(np.float32)
+    products = clusters.T @ clusters if len(clusters) > clusters.shape[1] else clusters @ clusters.T
     second, third = float(np.sum(products**2)), float(np.sum(products @ products * products))
-    variances = pair.contrast.pooled @ scores**2
-    excess = np.sum(pair.contrast.z([Dense(scores)]) ** 2) - np.count_nonzero(variances)
+    variances = both.contrast.pooled @ scores**2
+    excess = np.sum(both.contrast.z([Dense(scores)]) ** 2) - np.count_nonzero(variances)
     return like_chi_squared(excess, 2 * second, 8 * third)
 
-
-ALPHA = 0.05
-CLEAR = 1e-6  # a smaller p-value changes no decision, so the remaining tests are skipped
 
 # Each family's part of the false alarms follows how common its kind of shift is. Cheap ones first.
 _PARTS = {
@@ -280,12 +285,12 @@ _SEARCH_PART = 0.1  # it adds only the shapes that no family covers
 
 def p_value(samples: Samples) -> float:
     """Test whether both samples come from one population. Below ``CLEAR``, it is an upper bound."""
-    pair, parts = Pair(samples), _PARTS
+    both, parts = Comparison(samples), _PARTS
     if min(samples.train.subsample.size, samples.test.subsample.size) < _HANDFUL:
         parts = {gaps: 1.0} | parts
     found, weights, total = [], [], sum(parts.values())
     for family, part in parts.items():
-        p = family(pair)
+        p = family(both)
         if len(p):
             found.append(simes(p))
             weights.append(part)

@@ -31,7 +31,7 @@ def patchwork():
 def test_trees_join_where_they_pay(patchwork, monkeypatch):
     train, test, truth, model = patchwork
     assert "trees" in model.cv_results_["axis"][0]
-    monkeypatch.setattr(blend, "_FEWEST_UNITS", np.inf)
+    monkeypatch.setattr(blend, "_FEWEST_CLUSTERS", np.inf)
     without = KLIEP().fit(train, test).weights_
     assert weight_error(model.weights_, truth) < 0.9 * weight_error(without, truth)
 

@@ -10,15 +10,14 @@ from hypothesis.extra.numpy import arrays
 from scipy.special import log_expit, logsumexp
 from sklearn.linear_model import LogisticRegression
 
+from kliep_cvx._learn.logistic import fit_logistic
 from kliep_cvx._learn.variables import Score
 from kliep_cvx._sampling.samples import prepare
 from kliep_cvx._sampling.seeds import Seeds
 from kliep_cvx._shift.level_effects import _Effects
 from kliep_cvx._shift.log_ratio import LogRatioModel, Polynomial, SmoothTerm
-from kliep_cvx._shift.logistic import fit_logistic
-from kliep_cvx._shift.measures import tabulate
 from kliep_cvx._shift.search import find_shift
-from kliep_cvx._shift.stacked import StackedSamples
+from kliep_cvx._shift.stacked import StackedSamples, tabulate
 from kliep_cvx._tables.stream import open_rows
 from samples import shifted
 
@@ -27,46 +26,48 @@ def prepared(train, test):
     return prepare(open_rows(train, "X_train"), open_rows(test, "X_test"), Seeds(0))
 
 
-def regression(pool):
-    design = np.vstack([np.ones(len(pool.weight)), pool.coded.T])
+def regression(stacked):
+    design = np.vstack([np.ones(len(stacked.weight)), stacked.coded.T])
     one_term = np.zeros(len(design) - 1, dtype=int)
-    return fit_logistic(pool, design, one_term, np.ones(1), np.zeros(len(design)))
+    return fit_logistic(stacked, design, one_term, np.ones(1), np.zeros(len(design)))
 
 
-def ridge(pool, variance, kept=slice(None)):
-    return LogisticRegression(C=variance, tol=1e-8).fit(pool.coded[kept], pool.is_test[kept])
+def ridge(stacked, variance, kept=slice(None)):
+    return LogisticRegression(C=variance, tol=1e-8).fit(stacked.coded[kept], stacked.label[kept])
 
 
 def test_the_regression_is_a_ridge_with_the_variance_that_it_tuned():
-    pool = StackedSamples.of(prepared(*shifted(400, 400, 10, shift=1.5)))
-    fit = regression(pool)
-    assert fit.coefficients[1:] == pytest.approx(ridge(pool, fit.variances[0]).coef_[0], abs=0.03)
+    stacked = StackedSamples.of(prepared(*shifted(400, 400, 10, shift=1.5)))
+    fit = regression(stacked)
+    assert fit.coefficients[1:] == pytest.approx(
+        ridge(stacked, fit.variances[0]).coef_[0], abs=0.03
+    )
     assert fit.variances[0] == pytest.approx(1.5**2 / 10, rel=0.4)
 
 
 @pytest.mark.parametrize("rows_per_group", [1, 4])
 def test_held_out_log_odds_are_those_of_a_fit_without_the_row_or_its_group(rows_per_group):
-    pool = StackedSamples.of(prepared(*shifted(60, 60, 12, shift=1.5)))
+    stacked = StackedSamples.of(prepared(*shifted(60, 60, 12, shift=1.5)))
     group = np.arange(120) // rows_per_group
-    pool = replace(pool, group=group if rows_per_group > 1 else None)
-    fit = regression(pool)
-    refits = [ridge(pool, fit.variances[0], group != k) for k in range(20 // rows_per_group)]
-    exact = np.array([refits[group[i]].decision_function(pool.coded[[i]])[0] for i in range(20)])
+    stacked = replace(stacked, cluster=group if rows_per_group > 1 else None)
+    fit = regression(stacked)
+    refits = [ridge(stacked, fit.variances[0], group != k) for k in range(20 // rows_per_group)]
+    exact = np.array([refits[group[i]].decision_function(stacked.coded[[i]])[0] for i in range(20)])
     left, to_correct = (
-        np.abs(t[:20] - exact).mean() for t in (fit.held_out_log_odds(pool), fit.log_odds)
+        np.abs(t[:20] - exact).mean() for t in (fit.held_out_log_odds(stacked), fit.log_odds)
     )
     assert left < 0.4 * to_correct
 
 
-def test_held_out_positions_of_levels_promise_no_more_than_fresh_rows_get():
+def test_held_out_positions_of_levels_claim_no_more_than_fresh_rows_get():
     rng = np.random.default_rng(0)
     shares = rng.dirichlet(np.full(400, 2), 2)
     train, test = (rng.choice(400, 2500, p=p).astype(float)[:, None] for p in shares)
     shift = find_shift(prepared(train, test), quick=True)
-    draw = shift.samples.test.subsample
+    subsample = shift.samples.test.subsample
     truly = shares[1] @ shift.map.place(np.arange(400.0)[:, None])[:, 0]
-    flattered = shift.map.place(test).mean() - truly
-    assert -flattered < draw.share @ shift.held_out_test - truly < flattered / 4
+    optimism = shift.map.place(test).mean() - truly
+    assert -optimism < subsample.share @ shift.held_out_test - truly < optimism / 4
 
 
 @pytest.mark.parametrize("n_test", [1500, 150])
@@ -76,12 +77,14 @@ def test_the_evidence_for_levels_is_their_integrated_likelihood(n_test):
     samples = prepared(
         *(rng.choice(100, (n, 1), p=p) for n, p in zip([1500, n_test], shares, strict=True))
     )
-    pool = StackedSamples.of(samples)
-    (table,) = tabulate(samples.ranked, pool)
-    effects, level = _Effects(table, np.zeros(len(table.shares))), pool.prior_log_odds
-    found = effects.evidence(pool, effects.refit(pool, np.full(len(pool.weight), level)))
+    stacked = StackedSamples.of(samples)
+    (table,) = tabulate(samples.ranked, stacked)
+    effects, level = _Effects(table, np.zeros(len(table.shares))), stacked.prior_log_odds
+    found = effects.evidence(stacked, effects.refit(stacked, np.full(len(stacked.weight), level)))
 
-    test, train = (table.totals(pool.weight * side) for side in (pool.is_test, 1 - pool.is_test))
+    test, train = (
+        table.totals(stacked.weight * side) for side in (stacked.label, 1 - stacked.label)
+    )
     grid = np.linspace(-12, 12, 1001)
     logs = np.outer(test, log_expit(grid)) + np.outer(train, log_expit(-grid))
     priors = (np.exp(-((grid - mean) ** 2) / 2 / effects.variance) for mean in level + grid / 12)
@@ -105,10 +108,10 @@ def test_a_small_samples_row_in_a_rare_level_is_no_shift(sizes):
 def test_the_influence_of_a_line_is_its_slope_times_the_change_in_its_column(rows, slopes):
     line = np.array([-5.0, 5.0])
     variables = Score(2, line, line), Score(0, line, line)
-    axis = LogRatioModel(
+    model = LogRatioModel(
         (SmoothTerm("linear", variables, Polynomial(np.array([[0], [1]])), slopes),), 0.0
     )
     spread = np.sqrt(np.mean((rows - np.roll(rows, 1, axis=0)) ** 2, axis=0) / 2)
-    assert axis.influence(rows) == pytest.approx(
+    assert model.influence(rows) == pytest.approx(
         np.abs([slopes[1], 0, slopes[0]]) * spread, abs=1e-9
     )

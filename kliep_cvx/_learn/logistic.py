@@ -9,16 +9,62 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.sparse import csr_array
 
 from .._types import Floats, Indices
-from .stacked import StackedSamples
 
 VARIANCES = np.logspace(-5, 2, 29)  # from no effect at all to a complete separation
 MAX_LEVERAGE = 0.9  # nearer 1, a Newton step says nothing of a fit without the row
-EXACT_FEATURES = 128  # the promise of more ignores their correlations, which cost as much as a fit
+EXACT_FEATURES = 128  # a score test of more ignores correlations, which cost as much as a fit
 _INTERCEPT_PRECISION = 1e-6
 _MAX_STEPS = 25
 _SETTLED = 0.05  # nats that another step would gain
+_SURE = 100  # log odds beyond this change no sum, and would give slow denormal numbers
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Rows with a label of 0 or 1, and their logistic likelihood."""
+
+    label: Floats
+    weight: Floats  # how many independent observations each row is worth
+    counts: Indices  # how many observations gave each row
+    cluster: Indices | None
+
+    @cached_property
+    def prior_log_odds(self) -> float:
+        return float(np.log((self.weight @ self.label) / (self.weight @ (1 - self.label))))
+
+    def evaluate(
+        self, log_odds: Floats, weight: Floats | None = None
+    ) -> tuple[float, Floats, Floats]:
+        """Return the log likelihood, and each row's slope and curvature in it."""
+        weight = self.weight if weight is None else weight
+        loss, small = self._loss_and_smaller_odds(log_odds)
+        chance = np.where(log_odds > 0, 1, small) / (1 + small)
+        residual = weight * (self.label - chance)
+        return -float(weight @ loss), residual, weight * chance * (1 - chance)
+
+    def losses(self, log_odds: Floats) -> Floats:
+        """Return each row's part of minus the log likelihood."""
+        return self.weight * self._loss_and_smaller_odds(log_odds)[0]
+
+    def _loss_and_smaller_odds(self, log_odds: Floats) -> tuple[Floats, Floats]:
+        small = np.exp(-np.minimum(np.abs(log_odds), _SURE))
+        return np.log1p(small) + np.maximum(log_odds, 0) - self.label * log_odds, small
+
+    def left_out(self, values: Floats, within: Indices | None = None) -> Floats:
+        """Sum the values of all that is held out with each row: one copy of it, or its cluster.
+
+        With ``within``, only the rows of its cluster that have the same number there count.
+        """
+        if self.cluster is None:
+            return values / self.counts
+        cell = self.cluster
+        if within is not None:
+            cell = np.unique(cell * (within.max() + 1) + within, return_inverse=True)[1]
+        members = csr_array((np.ones(len(cell)), (cell, np.arange(len(cell)))))
+        return np.asarray((members @ values.T)[cell].T)
 
 
 @dataclass(frozen=True)
@@ -48,7 +94,7 @@ class Regression:
         known = scaled @ self._whitened_scaled.T
         return scaled @ scaled.T - known @ known.T, features @ self.residual
 
-    def promise(self, features: Floats) -> tuple[float, float]:
+    def score_test(self, features: Floats) -> tuple[float, float]:
         """Predict, without a refit, the evidence that features would add; and their variance."""
         if len(features) > EXACT_FEATURES:
             information = np.einsum("kn,kn,n->k", features, features, self.curvature)
@@ -57,23 +103,23 @@ class Regression:
         sizes, directions = np.linalg.eigh(information)
         return best_variance(sizes, score @ directions)
 
-    def held_out_log_odds(self, pool: StackedSamples) -> Floats:
+    def held_out_log_odds(self, rows: Labelled) -> Floats:
         """Approximate each row's log odds in a fit without it, by a Newton step."""
         whitened = self._whitened
-        pull = np.einsum("kn,kn->n", whitened, pool.left_out(whitened * self.residual))
-        leverage = np.einsum("kn,kn->n", whitened, pool.left_out(whitened * self.curvature))
+        pull = np.einsum("kn,kn->n", whitened, rows.left_out(whitened * self.residual))
+        leverage = np.einsum("kn,kn->n", whitened, rows.left_out(whitened * self.curvature))
         return self.log_odds - pull / (1 - np.clip(leverage, 0, MAX_LEVERAGE))
 
 
 def fit_logistic(
-    pool: StackedSamples, design: Floats, term: Indices, variances: Floats, start: Floats
+    rows: Labelled, design: Floats, term: Indices, variances: Floats, start: Floats
 ) -> Regression:
     """Fit by Newton's method, and tune the priors on the way by MacKay's rule.
 
     ``term`` gives the position in ``variances`` of each feature after the intercept.
     """
     coefficients, log_odds = start, start @ design
-    likelihood, residual, curvature = pool.evaluate(log_odds)
+    likelihood, residual, curvature = rows.evaluate(log_odds)
     precision, root = np.empty(0), np.empty((0, 0))
     for step in range(_MAX_STEPS + 1):
         scaled = design * np.sqrt(curvature)
@@ -91,7 +137,7 @@ def fit_logistic(
         for length in 0.5 ** np.arange(30):
             moved = coefficients + length * (root @ slope)
             log_odds = moved @ design
-            likelihood, residual, curvature = pool.evaluate(log_odds)
+            likelihood, residual, curvature = rows.evaluate(log_odds)
             if likelihood - precision @ moved**2 / 2 >= value:
                 break
         coefficients = moved
