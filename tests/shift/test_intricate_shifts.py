@@ -37,7 +37,7 @@ def test_trees_join_where_they_pay(patchwork, monkeypatch):
 
 
 def test_a_simple_shift_grows_no_tree(monkeypatch):
-    monkeypatch.delattr(blend, "boost")
+    monkeypatch.setattr(blend, "boost", lambda *_, **__: pytest.fail("Trees were grown."))
     assert KLIEP().fit(*shifted(1000, 1000)).report().verdict == "usable"
 
 
