@@ -161,7 +161,8 @@ def column(model: Weighter, name: str | int, ax: Axes | None = None) -> Axes:
     mean = None
     if isinstance(report, MarginsReport):
         mean = next((m.target for m in report.margins if m.label == found.name), None)
-        samples = (*_SAMPLES[:2], "target") if mean is None else _SAMPLES[:2]
+        has_target = np.isfinite(found._histogram.shares[2]).all()
+        samples = (*_SAMPLES[:2], "target") if has_target else _SAMPLES[:2]
     if found._histogram.labels:
         _draw_levels(ax, found, samples)
     else:
@@ -201,9 +202,9 @@ def _draw_histogram(ax: Axes, column: ColumnBalance, target_mean: float | None) 
     ]
     ax.stairs(shares[0], edges, fill=True, color=TRAINING, alpha=0.6, label=labels[0])
     ax.stairs(shares[1], edges, color=WEIGHTED, linewidth=2, label=labels[1])
-    if target_mean is None:
+    if np.isfinite(shares[2]).all():
         ax.stairs(shares[2], edges, color=TEST, linewidth=1.5, linestyle="--", label=labels[2])
-    else:
+    elif target_mean is not None:
         ax.axvline(origin + target_mean, color=TEST, linestyle="--", label="target mean")
     ax.set(ylabel="share of rows", ylim=(0, 1.05 * np.nanmax(shares)))
     in_percent(ax.yaxis)

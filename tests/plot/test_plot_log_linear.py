@@ -1,5 +1,6 @@
 """The pictures of a log-linear model show its targets, and no test sample where there is none."""
 
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 
@@ -33,3 +34,12 @@ def test_a_list_of_slacks_is_drawn_in_order():
     ax = plot.overview(model)[1, 1]
     assert [label.get_text() for label in ax.get_xticklabels()] == ["0", "0.05", "1"]
     assert legend(ax) == [f"chosen: {model.slack_:g}"]
+
+
+def test_a_column_without_a_target_of_its_own_draws_none():
+    train = TRAIN.assign(sex=["f", "m"] * 200)
+    margins = {("sex", "region"): pd.crosstab(train.sex, train.region), "age": {"median": 45}}
+    model = LogLinearKLIEP().fit(train, margins=margins)
+    for name in ("sex", "age"):
+        ax = plot.column(model, name)
+        assert ax.get_legend_handles_labels()[1] == ["training", "weighted training"]
