@@ -25,8 +25,9 @@ from .render import listed
 from .result import MOST_LEVELS, ColumnBalance, Histogram, Margin, MarginsReport, Report
 from .verdict import POOR_KEPT_SHARE, binding, diagnose, piled_up
 
-_PROBE_ROWS = 64  # of each table; they show a quarter of its rows lying apart, in microseconds
-_WINDOW, _LOPSIDED = 20, 17  # rows in a sorted run, and the test rows among them that are suspect
+# Rows taken from each table, the length of a sorted run, and the most training rows in a suspect
+# one. The first look costs microseconds, and the second clears most shifts that are merely large.
+_PROBES = (64, 20, 2), (400, 100, 8)
 _KEEP_APART = 0.8  # of the test rows are nearest to another test row; by chance, half are
 _NEW_LEVELS = 0.2  # of the test rows; a little under what the verdict calls poor
 _REMEDY = "The targets lie at the edge of the training rows: allow some slack"
@@ -209,23 +210,26 @@ def may_overlap_poorly(tables: Tables, schema: ChosenSchema, weights: RowStream)
         return True
     if tables.test is None:
         return False
-    if min(rows.n_rows for rows in tables.sides) < _PROBE_ROWS:
-        return True
-    numbers, new_levels = _probe(tables, schema)
-    return new_levels > _NEW_LEVELS or (numbers.size > 0 and _lies_apart(numbers))
+    for size, run, few in _PROBES:
+        if min(rows.n_rows for rows in tables.sides) < size:
+            break
+        numbers, new_levels = _probe(tables, schema, size)
+        if new_levels <= _NEW_LEVELS and not (numbers.size and _lies_apart(numbers, run, few)):
+            return False
+    return True
 
 
-def _probe(tables: Tables, schema: ChosenSchema) -> tuple[Floats, float]:
+def _probe(tables: Tables, schema: ChosenSchema, size: int) -> tuple[Floats, float]:
     """Return the shared numbers of a few rows, with training and test rows taking turns.
 
     Also return the largest share of test rows whose level no training row has.
     """
     names = [schema.names_in(rows.names, rows.n_columns, rows.role) for rows in tables.sides]
     (train, own), (test, theirs) = (rows.parts[0] for rows in tables.sides)
-    first, second = _evenly(len(train), own), _evenly(len(test), theirs)
+    first, second = _evenly(len(train), own, size), _evenly(len(test), theirs, size)
     if names[0] == names[1] and not (isinstance(train, Frame) or isinstance(test, Frame)):
         pairs = np.hstack([np.asarray(train[first]), np.asarray(test[second])])
-        return pairs.reshape(2 * _PROBE_ROWS, -1), 0.0
+        return pairs.reshape(2 * size, -1), 0.0
     few = [columns_of(train[first]), columns_of(test[second])]
     numbers, new_levels, place = [], 0.0, {name: at for at, name in enumerate(names[1])}
     for index, name in enumerate(names[0]):
@@ -241,24 +245,21 @@ def _probe(tables: Tables, schema: ChosenSchema) -> tuple[Floats, float]:
     return np.array(numbers).T, new_levels
 
 
-def _evenly(n_rows: int, weight: Floats | None) -> Indices:
-    steps = (np.arange(_PROBE_ROWS) + 0.5) / _PROBE_ROWS
+def _evenly(n_rows: int, weight: Floats | None, size: int) -> Indices:
+    steps = (np.arange(size) + 0.5) / size
     if weight is None:
         return (steps * n_rows).astype(np.intp)
     return np.cumsum(weight).searchsorted(steps * weight.sum())
 
 
-def _lies_apart(numbers: Floats) -> bool:
+def _lies_apart(numbers: Floats, run: int, few: int) -> bool:
     """Look for a run of test rows in any column, and for test rows that keep to themselves."""
     order = np.argsort(numbers.T, axis=1, kind="stable")  # so that tied rows still take turns
     tested = np.cumsum(order & 1, axis=1)
-    if (
-        max(tested[:, _WINDOW - 1].max(), (tested[:, _WINDOW:] - tested[:, :-_WINDOW]).max())
-        > _LOPSIDED
-    ):
+    if max(tested[:, run - 1].max(), (tested[:, run:] - tested[:, :-run]).max()) >= run - few:
         return True
-    ranks = np.empty(order.shape, np.float32)
-    np.put_along_axis(ranks, order, np.arange(len(numbers)), axis=1)
+    ranks, rows = np.empty(order.shape, np.float32), np.arange(len(numbers))
+    np.put_along_axis(ranks, order, rows, axis=1)
     distances = np.einsum("ij,ij->j", ranks, ranks) - 2 * ranks[:, 1::2].T @ ranks
-    distances[np.arange(_PROBE_ROWS), np.arange(1, len(numbers), 2)] = np.inf
+    distances[rows[1::2] // 2, rows[1::2]] = np.inf
     return bool((distances.argmin(axis=1) & 1).mean() > _KEEP_APART)

@@ -137,24 +137,25 @@ def shared_columns(
     schema: ChosenSchema, train: RowStream, test: RowStream
 ) -> tuple[RowStream, RowStream, tuple[str, ...]]:
     """Keep every column that both tables have, and name those that cannot be compared."""
-    sides = [
-        (rows, schema.names_in(rows.names, rows.n_columns, rows.role)) for rows in (train, test)
+    streams = train, test
+    places = [
+        {name: at for at, name in enumerate(schema.names_in(rows.names, rows.n_columns, rows.role))}
+        for rows in streams
     ]
-    theirs = set(sides[1][1])
-    names, unread = [name for name in sides[0][1] if name in theirs], []
-    if others := [name for name in names if name not in schema.names]:
+    shared, unread = dict.fromkeys(name for name in places[0] if name in places[1]), []
+    if others := shared.keys() - set(schema.names):
         rng = np.random.default_rng(0)
-        drawn = [rows.take(choose_rows(rows.n_rows, MAX_DRAWN_ROWS, rng)) for rows, _ in sides]
+        drawn = [rows.take(choose_rows(rows.n_rows, MAX_DRAWN_ROWS, rng)) for rows in streams]
         cells = [[columns_of(table) for table, _ in pieces] for pieces in drawn]
-        for name in others:
-            pieces = [
-                [columns[own.index(name)] for columns in side]
-                for side, (_, own) in zip(cells, sides, strict=True)
-            ]
+        for name in [name for name in shared if name in others]:
+            pieces = [[c[at[name]] for c in side] for side, at in zip(cells, places, strict=True)]
             if not _comparable(name, pieces, [train.n_rows, test.n_rows]):
                 unread.append(name)
-    names = [name for name in names if name not in unread]
-    train, test = (narrowed(rows, list(map(own.index, names)), names) for rows, own in sides)
+                del shared[name]
+    train, test = (
+        narrowed(rows, [at[name] for name in shared], list(shared))
+        for rows, at in zip(streams, places, strict=True)
+    )
     return train, test, tuple(unread)
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metadata_routing import UNUSED
@@ -14,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from kliep_solvers import Solver
 
+from .._ratio.interface import Solved
 from .._ratio.log_linear.features import GAP, VALUE
 from .._ratio.log_linear.lcv import cross_validate
 from .._ratio.log_linear.program import Balancing, Settings, balancing, check_settings
@@ -26,16 +28,24 @@ from .._result import FitResult
 from .._sampling.design import Design, Tables, open_tables
 from .._sampling.fingerprint import remember
 from .._sampling.margins import MISSING, Margins, read_margins
-from .._sampling.samples import Samples, own_columns, prepare, shared_columns
+from .._sampling.samples import (
+    MAX_DRAWN_ROWS,
+    Samples,
+    choose_rows,
+    own_columns,
+    prepare,
+    shared_columns,
+)
 from .._sampling.seeds import RandomState, Seeds
 from .._saving.records import Saved
 from .._tables.chosen import ChosenSchema
+from .._tables.frames import same_cells
 from .._tables.stream import RowStream
 from .._warnings import OverlapWarning
 from .kliep import KLIEP
 from .weighter import Fitted, Weighter, is_fitted, warn_if_uncertified
 
-_MAX_COPIED_CELLS = 20_000_000  # 160 MB; the report on larger tables is made at once
+_MAX_COPIED_CELLS = 20_000_000  # 160 MB; of larger tables, only some rows are copied
 
 
 class LogLinearKLIEP(Weighter):
@@ -187,19 +197,27 @@ class LogLinearKLIEP(Weighter):
         settings = check_settings(vars(self))
         # A cluster may be gone by the time of a report, and labels of groups need checking now.
         now = any(rows.lazy or rows.groups for rows in tables.sides)
-        now = now or sum(r.n_rows * r.n_columns for r in tables.sides) > _MAX_COPIED_CELLS
-        own = tables if now else Tables(tables.train.only(), tables.test and tables.test.only())
+        large = sum(rows.n_rows * rows.n_columns for rows in tables.sides) > _MAX_COPIED_CELLS
+        weighted = any(rows.weighted for rows in tables.sides)
+        now = now or (large and weighted)
+        own = (
+            tables
+            if now
+            else Tables(
+                *(rows and rows.only(copy=not large) for rows in (tables.train, tables.test))
+            )
+        )
         stated = state(self.base, own, margins, settings, size)
         program = stated.program
         solved = fit_log_linear(program, stated.validation, settings)
-        finish = partial(
-            _finished, program.schema, solved.model, own, stated.samples, solved.weights
-        )
+        finish = partial(_finished, program.schema, solved, own, stated.samples)
         # Only the samples can tell whether a row counts for many, and so its level is not rare.
-        now = now or (
-            any(r.weighted for r in own.sides) and any(c.rare for c in program.schema.columns)
-        )
-        result = finish() if now else _PendingResult(program.schema, solved.model, finish)
+        if now or (weighted and any(column.rare for column in program.schema.columns)):
+            result: Any = finish()
+        else:
+            if large:
+                finish = _Witness(program.schema, solved, own, settings.seeds, finish).finish
+            result = _PendingResult(program.schema, solved.model, finish)
         self.base_ = stated.base
         fitted = self._conclude(tables.train, stated.samples, solved, result)
         return fitted._replace(trouble=fitted.trouble or stated.trouble)
@@ -305,16 +323,44 @@ def _prepare(schema: ChosenSchema, tables: Tables, margins: Margins, seeds: Seed
 
 def _finished(
     schema: ChosenSchema,
-    model: LogLinearModel,
+    solved: Solved[LogLinearModel],
     tables: Tables,
     samples: Callable[[], Samples],
-    weights: RowStream,
 ) -> FitResult[LogLinearModel]:
-    report = diagnose_log_linear(samples(), weights, model, schema)
+    report = diagnose_log_linear(samples(), solved.weights, solved.model, schema)
     common = {c.name: set(c.levels) - c.rare for c in samples().schema.columns}
     own = [replace(c, rare=c.rare - common[c.name]) for c in schema.parts[0].columns]
     schema = schema.with_own(replace(schema.parts[0], columns=tuple(own)))
-    return FitResult(schema, model, report, *remember(tables, schema))
+    return FitResult(schema, solved.model, report, *remember(tables, schema))
+
+
+class _Witness:
+    """Some rows of tables that are too large to copy, in case the user changes those in place."""
+
+    def __init__(
+        self, schema: ChosenSchema, solved: Solved[Any], tables: Tables, seeds: Seeds, finish: Any
+    ) -> None:
+        rng = seeds.stream("witness")
+        self._chosen = [choose_rows(rows.n_rows, MAX_DRAWN_ROWS, rng) for rows in tables.sides]
+        self._tables, self._copy = tables, tables.only(*self._chosen)
+        self._schema, self._solved, self._seeds, self._finish = schema, solved, seeds, finish
+
+    def finish(self) -> FitResult[LogLinearModel]:
+        pairs = zip(self._tables.only(*self._chosen).sides, self._copy.sides, strict=True)
+        if all(same_cells(now.parts[0][0], then.parts[0][0]) for now, then in pairs):
+            return self._finish()
+        model, weights = self._solved.model, self._solved.weights.only(self._chosen[0])
+        weights = weights.then(partial(np.multiply, 1 / weights.parts[0][0].mean()), 1)
+        weights = weights.then(partial(np.minimum, model.ratio.cap or np.inf), 1)
+        samples = _prepare(self._schema, self._copy, Margins(), self._seeds)
+        report = diagnose_log_linear(samples, weights, model, self._schema)
+        n_train, n_test = [*(rows.n_rows for rows in self._tables.sides), 0][:2]
+        note = (
+            "A table was changed in place after the fit, so these figures are of a random "
+            f"{weights.n_rows:,} training rows, as they were then."
+        )
+        report = replace(report, n_train=n_train, n_test=n_test, design=(note, *report.design))
+        return FitResult(self._schema, model, report)
 
 
 class _PendingResult:

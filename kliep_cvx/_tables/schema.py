@@ -181,7 +181,7 @@ class Schema:
     columns: tuple[Column, ...]
     named: bool
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
 

@@ -121,14 +121,18 @@ class RowStream:
         parts = list(map(partial(self._call, _with_weight), self.parts, weights.parts))
         return replace(self, parts=parts, total_weight=total, weighted=True)
 
-    def only(self, rows: Indices | None = None) -> "RowStream":
-        """Copy some rows of a stream in memory, or all, out of reach of the user's changes."""
+    def only(self, rows: Indices | None = None, copy: bool = True) -> "RowStream":
+        """Copy some rows of a stream in memory, or all, out of reach of the user's changes.
+
+        Without ``copy``, all rows are shared, and only the names of their columns are kept safe.
+        """
         table, weight = self.parts[0]
         labels = row_labels(self.source)
-        if rows is None:
-            rows = np.arange(len(table))
-        elif labels is not None:
+        if not copy:
+            return replace(self, source=Header(self.names, labels))
+        if rows is not None and labels is not None:
             labels = labels[rows]
+        rows = np.arange(len(table)) if rows is None else rows
         table = table.take(rows, axis=0) if isinstance(table, np.ndarray) else table[rows]
         weight = None if weight is None else weight[rows]
         return replace(

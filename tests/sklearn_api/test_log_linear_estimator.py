@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 
 import dask.dataframe as dd
 import numpy as np
@@ -68,7 +69,9 @@ def test_the_report_is_of_the_rows_that_were_fitted(monkeypatch, limit):
     first, second = (LogLinearKLIEP().fit(train, test) for _ in range(2))
     before = repr(first.report())
     train[7], test[:] = 1e6, -test
-    assert repr(second.report()) == before
+    after = second.report()
+    assert repr(replace(after, design=())) == before
+    assert ("changed in place" in "".join(after.design)) == (limit == 0)
 
 
 def test_a_pickle_holds_the_report_and_not_the_rows():

@@ -26,6 +26,7 @@ _NEARBY = 0.01  # after so short a step, the last Hessian is as good as a new on
 # Minimises ``y @ hessian @ y / 2 + slope @ y`` for ``y >= lower``, where that is finite.
 QuadraticSolver = Callable[[Floats, Floats, Floats], Floats]
 
+_FEW_ACTIVE = 200  # features with slack; least squares frees them one by one, at a cubic cost
 _INEXACT = 1e-4  # of the slope, left by an iterative step; the next step removes it
 _MAX_PRODUCTS = 2000  # with a sparse Hessian in one step, which climbs even if it is cut short
 _FAR = 1e3  # times a usual step; a further bound only costs a backend its digits
@@ -69,7 +70,7 @@ def ascend(
 
 def exact_step(hessian: Hessian, damping: float, means: Floats, x: Floats, slack: Slack) -> Floats:
     """Solve a step by Cholesky, or with slack, as non-negative least squares."""
-    if isinstance(hessian, SparseHessian):
+    if isinstance(hessian, SparseHessian) or (slack is not None and len(x) > _FEW_ACTIVE):
         return _iterative_step(hessian, damping, means, x, slack)
     if slack is None:
         return dpotrs(_factor(hessian, damping), -means)[0]
@@ -81,13 +82,13 @@ def exact_step(hessian: Hessian, damping: float, means: Floats, x: Floats, slack
 
 
 def _iterative_step(
-    hessian: SparseHessian, damping: float, means: Floats, x: Floats, slack: Slack
+    hessian: Hessian, damping: float, means: Floats, x: Floats, slack: Slack
 ) -> Floats:
     """Solve a step from products alone, on features scaled to a curvature of 1.
 
     A sparse factor would fill in wherever two columns have many levels.
     """
-    unit = 1 / np.sqrt(hessian.diagonal() + damping)
+    unit = 1 / np.sqrt(np.maximum(hessian.diagonal(), 0) + damping)
 
     def curve(step: Floats) -> Floats:
         return unit * (hessian @ (unit * step) + damping * unit * step)
