@@ -4,10 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ._infer.functions import estimate_mean, estimate_score
-    from ._infer.monitoring.run import monitor
-    from ._infer.monitoring.table import Monitoring
-    from ._infer.result import Estimate
+    from ._infer.batch_table import Monitoring
+    from ._infer.conformal import PredictionIntervals, PredictionSets, predict_interval, predict_set
+    from ._infer.functions import estimate_mean, estimate_quantile, estimate_score
+    from ._infer.monitoring import monitor
+    from ._infer.results import Estimate, Estimates
     from ._report.result import ColumnBalance, Report
     from ._sklearn.kliep import KLIEP
     from ._sklearn.loading import load
@@ -22,33 +23,45 @@ __all__ = [
     "ColumnBalance",
     "ConvergenceWarning",
     "Estimate",
+    "Estimates",
     "ImportanceWeighted",
     "LogLinearKLIEP",
     "Monitoring",
     "OverlapWarning",
+    "PredictionIntervals",
+    "PredictionSets",
     "Report",
     "estimate_mean",
+    "estimate_quantile",
     "estimate_score",
     "load",
     "make_weighted_scorer",
     "monitor",
+    "predict_interval",
+    "predict_set",
 ]
 
 _HOMES = {
-    "KLIEP": "_sklearn.kliep",
     "ColumnBalance": "_report.result",
     "ConvergenceWarning": "_warnings",
-    "Estimate": "_infer.result",
+    "Estimate": "_infer.results",
+    "Estimates": "_infer.results",
     "ImportanceWeighted": "_sklearn.training",
+    "KLIEP": "_sklearn.kliep",
     "LogLinearKLIEP": "_sklearn.log_linear",
-    "Monitoring": "_infer.monitoring.table",
+    "Monitoring": "_infer.batch_table",
     "OverlapWarning": "_warnings",
+    "PredictionIntervals": "_infer.conformal",
+    "PredictionSets": "_infer.conformal",
     "Report": "_report.result",
     "estimate_mean": "_infer.functions",
+    "estimate_quantile": "_infer.functions",
     "estimate_score": "_infer.functions",
     "load": "_sklearn.loading",
     "make_weighted_scorer": "_sklearn.scoring",
-    "monitor": "_infer.monitoring.run",
+    "monitor": "_infer.monitoring",
+    "predict_interval": "_infer.conformal",
+    "predict_set": "_infer.conformal",
 }
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from .. import KLIEP, LogLinearKLIEP, estimate_mean, estimate_score, load
 from .. import monitor as monitor_batches
-from .._infer.metrics.catalog import find_metric
+from .._infer.metrics import find_metric
 from .._sklearn.weighter import Weighter
 from ..solvers import available_solvers, get_solver, make_log_linear_problem
 from ..solvers import compare as compare_solvers

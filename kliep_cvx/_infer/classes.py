@@ -1,114 +1,304 @@
-"""Number the classes, and turn any kind of prediction into a number for each class."""
+"""The one place that decides the classes, their order, the positive one, and whose column is whose.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from decimal import Decimal
-from numbers import Real
-from typing import Any
+Wherever there are names, it goes by them.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import product, takewhile
+from typing import Any, Self
 
 import numpy as np
 
-from .._tables.cells import Cells
+from .._report.render import listed
+from .._tables.frames import Table
 from .._tables.levels import level_name
-from .._types import Floats, Indices
-from . import columns
-from .metrics.interface import Metric
+from .._tables.stream import RowStream
+from .._types import Floats
+from .values import MOST_VALUES, Summary, looked_up, numbers
 
 _SUM_TOLERANCE = 0.02  # of probabilities, which files often hold to two decimals
+_FOREIGN_SHARE = 0.1  # of the training rows: so many predictions of an absent class are a mix-up
+_SPELLED_MISSING = {"nan", "na", "n/a", "none", "null", "<na>", "nat", "#n/a", "?", "-", "."}
+_NEGATIONS = {"not", "non", "no"}
+_ONE_COLUMN = re.compile(
+    r"\W*(p|pr|prob|proba|probability|pred|class)(\W|_|of|class|y)*(?P<stem>-?[^\W_]+)\W*", re.I
+)
 
 
 @dataclass(frozen=True)
 class Classes:
     """The classes in scikit-learn's order. True, 1 and 1.0 are one class."""
 
-    metric: Metric
-    keys: tuple[float | str, ...]
-    shown: tuple[str, ...]
+    values: tuple[Any, ...]
+    named: int | None = None  # the positive class, if the user or a column's name gave it
 
     @classmethod
-    def of(
-        cls,
-        metric: Metric,
-        y_train: Cells,
-        y_test: Cells | None,
-        predictions: list[Sequence[Cells]],
-    ) -> "Classes":
-        found = _keyed(y_train)
-        if any(isinstance(key, float) and key % 1 for key in found):
-            raise ValueError(
-                f"{metric.name} needs classes, but y_train holds fractions. Choose a metric for "
-                "numbers, such as 'mae'."
-            )
-        others = [] if y_test is None else [("y_test", _keyed(y_test))]
-        for cells in predictions if metric.reads == "classes" else []:
-            if len(cells) == 1 and _are_labels(cells[0], found):
-                others.append(("predicted or baseline", _keyed(cells[0])))
-        for name, keys in others:
-            if keys and {*map(type, keys)}.isdisjoint(map(type, found)):
+    def of(cls, y_train: Summary, y_test: Summary | None, asker: str) -> Self:
+        for outcome in filter(None, (y_train, y_test)):
+            if outcome.counts is None or len(outcome.counts) > MOST_VALUES:
+                held = "fractions" if outcome.are_numbers else f"over {MOST_VALUES:,} values"
                 raise ValueError(
-                    f"{name} has classes such as {next(iter(keys.values()))!r}, but y_train such "
-                    f"as {next(iter(found.values()))!r}. Write them alike."
+                    f"{asker} needs classes, but {outcome.name} holds {held}. Choose a metric for "
+                    "numbers, such as 'mae'."
                 )
-            found = keys | found
-        if found.keys() <= {0.0, 1.0}:
-            found = {0.0: 0, 1.0: 1} | found
-        order = sorted(found, key=lambda key: (isinstance(key, str), key))
-        return cls(metric, tuple(order), tuple(level_name(found[key]) for key in order))
+        classes = cls(()).adding(y_train.counts or (), exactly=True)
+        if set(classes.values) <= {0, 1}:
+            kind = type(classes.values[0])
+            classes = classes.adding([kind(0), kind(1)])
+        if y_test is None or not y_test.counts:
+            return classes
+        labels = {value: n for value, n in y_test.counts.items() if not classes._is_gap(value)}
+        new = classes._unknown(labels)
+        if sum(map(labels.__getitem__, new)) > sum(labels.values()) / 2:
+            raise ValueError(
+                f"Most labels in y_test are of classes that y_train lacks: {listed(new)}, against "
+                f"{listed(classes.values)}. Write them alike, and put NaN or None on the rows "
+                "without a label."
+            )
+        return classes.adding(new)
+
+    def __len__(self) -> int:
+        return len(self.values)
 
     @property
-    def note(self) -> str:
-        if self.metric.name not in ("precision", "recall", "f1", "roc_auc"):
-            return ""
-        if len(self.keys) > 2:
-            return f"It is the mean over the {len(self.keys)} classes, each against the rest."
-        return f"The positive class is {self.shown[-1]!r}." * (self.keys != (0.0, 1.0))
+    def names(self) -> list[str]:
+        return [value if isinstance(value, str) else level_name(value) for value in self.values]
 
-    def code(self, cells: Cells, name: str, gaps: bool = False) -> Indices:
-        values, index = columns.labels(cells, name, gaps)
-        position = {key: place for place, key in enumerate(self.keys)}
-        return np.array([*(position[_key(value)] for value in values), -1])[index]
+    @property
+    def positive(self) -> int | None:
+        """The class that a rate is about; None for the mean over all of them."""
+        return 1 if self.named is None and len(self) == 2 else self.named
 
-    def rate(self, cells: Sequence[Cells], name: str, header: tuple[str, ...] | None) -> Floats:
-        """Return a score for each row and class. A predicted class gets 1, and the rest 0."""
-        reads, count = self.metric.reads, len(self.keys)
-        if len(cells) == 1 and reads == "classes" and _are_labels(cells[0], self.keys):
-            return 1.0 * (self.code(cells[0], name)[:, None] == np.arange(max(count, 2)))
-        if len(cells) != count and (len(cells), count) != (1, 2):
+    def find(self, value: Any) -> int | None:
+        """Return a value's class: the equal one, or else the only one that is spelled alike."""
+        exact, alike = self._places
+        return exact[value] if value in exact else alike.get(_spelling(value))
+
+    def adding(self, values: Iterable[Any], exactly: bool = False) -> Self:
+        new = values if exactly else {_spelling(v): v for v in self._unknown(values)}.values()
+        every = [*self.values, *new]
+        mixed = len({isinstance(value, str) for value in every}) > 1
+        return replace(self, values=tuple(sorted(every, key=level_name if mixed else None)))
+
+    def with_positive(self, positive: Any) -> Self:
+        if (found := self.find(positive)) is None:
             raise ValueError(
-                f"For {self.metric.name}, {name} must have a column of probabilities for each of "
-                f"the {count} classes ({', '.join(self.shown[:10])}), but has {len(cells)}."
+                f"positive must be one of the classes {listed(self.values)}, got {positive!r}."
             )
-        if not all(column.could_be("number") for column in cells):
-            raise ValueError(f"{self.metric.name} needs probabilities, but {name} holds labels.")
-        scores = np.column_stack([columns.numbers(column, name) for column in cells])
-        if header and sorted(names := list(map(level_name, header))) == sorted(self.shown):
-            scores = scores[:, list(map(names.index, self.shown))]
-        if len(cells) == 1:
-            scores = np.column_stack([-scores if reads == "scores" else 1 - scores, scores])
-        if reads == "chances" or (reads == "classes" and len(cells) == 1):
-            summed = np.abs(scores.sum(axis=1) - 1).max() <= _SUM_TOLERANCE
-            if scores.min() < 0 or not summed:
-                either = "classes or " * (reads == "classes")
+        return replace(self, named=found)
+
+    def code(self, table: Table) -> Floats:
+        """Return each row's class, or NaN."""
+        return looked_up(lambda v: np.nan if (at := self.find(v)) is None else at, np.nan, table)
+
+    def _unknown(self, values: Iterable[Any]) -> list[Any]:
+        return [value for value in values if self.find(value) is None]
+
+    def _is_gap(self, value: Any) -> bool:
+        return self.find(value) is None and str(value).strip().lower() in _SPELLED_MISSING
+
+    @cached_property
+    def _places(self) -> tuple[dict[Any, int], dict[str, int | None]]:
+        alike: dict[str, int | None] = {}
+        for at, spelling in enumerate(map(_spelling, self.values)):
+            alike[spelling] = None if spelling in alike else at
+        return {value: at for at, value in enumerate(self.values)}, alike
+
+
+def _spelling(value: Any) -> str:
+    name = level_name(value.strip() if isinstance(value, str) else value).casefold()
+    name = re.sub(r"(?<=\w)[\s_-]+(?=\w)|(?<=[a-z])\.(?=[a-z])", " ", name)
+    return {"true": "1", "false": "0"}.get(name, name)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One sample's predictions, read as the predicted class and then a score for each class."""
+
+    stream: RowStream
+    summary: Summary
+    owners: tuple[Any, ...] | None = None  # each column's class; None for predicted classes
+
+    @property
+    def form(self) -> tuple[Any, Any]:
+        """The class of a lone column of scores, and the scores' type; None for either if none."""
+        if self.owners is None:
+            return None, None
+        return self.owners[0] if len(self.owners) == 1 else None, self.summary.dtype
+
+    def coded(self, classes: Classes, threshold: float | None, reads: set[str]) -> RowStream:
+        name = self.summary.name
+        if self.owners is None:
+            is_binary = len(classes) == 2 and self.summary.are_numbers
+            if threshold is not None or (reads & {"scores", "chances"} and not is_binary):
+                asker = "threshold" if threshold is not None else "This metric"
                 raise ValueError(
-                    f"{self.metric.name} needs {either}probabilities, from 0 to 1 and summing to "
-                    f"1 over the classes, but {name} holds other numbers. Use predict_proba."
+                    f"{asker} needs probabilities, but {name} holds classes. Pass what "
+                    "predict_proba gives."
                 )
-        return scores
+            return self.stream.then(partial(_of_labels, classes), 3 if len(classes) == 2 else 1)
+        alone = len(self.owners) == 1
+        chances = "chances" in reads or (alone and "classes" in reads and threshold is None)
+        in_range = self.summary.low >= 0 and self.summary.high <= 1 + 1e-6
+        if chances and not in_range:
+            raise _no_chances(name)
+        places = [classes.find(owner) for owner in self.owners]
+        step = partial(_of_scores, name, places, classes, threshold, in_range, "chances" in reads)
+        return self.stream.then(step, len(classes) + 1)
 
 
-def _key(value: Any) -> float | str:
-    return float(value) if isinstance(value, Real | Decimal | np.bool_) else level_name(value)
+def read_predictions(
+    classes: Classes, pairs: Sequence[tuple[RowStream, Summary]], want_scores: bool
+) -> tuple[Classes, list[Predictions]]:
+    """Return the classes, with any that only the predictions have, and what each stream is."""
+    known, found, named = classes, [], set()
+    for stream, summary in pairs:
+        if _are_labels(summary, known, want_scores):
+            _check_labels(known, summary)
+            classes = classes.adding(summary.counts or ())
+            found.append(Predictions(stream, summary))
+            continue
+        if not summary.are_numbers:
+            raise ValueError(f"{summary.name} must be one column of classes, or hold only numbers.")
+        header = stream.names or (str(getattr(stream.source, "name", None) or ""),)
+        owners = _by_name(known, header, summary) if len(header) == summary.width else None
+        named |= set() if owners is None else {owners}
+        classes = classes.adding(owners or ())
+        found.append(Predictions(stream, summary, owners or ()))
+    found = [_by_position(one, classes, named) if one.owners == () else one for one in found]
+    lone = {owners[0] for owners in named if len(owners) == 1}
+    if len(lone) == 1 and isinstance(positive := lone.pop(), str):
+        classes = classes.with_positive(positive)
+    return classes, found
 
 
-def _keyed(cells: Cells) -> dict[float | str, Any]:
-    return {_key(value): value for value in cells.distinct()[0].tolist()}
-
-
-def _are_labels(cells: Cells, known: Any) -> bool:
-    """Tell predicted classes from probabilities, which can all be 0 or 1."""
-    if not cells.could_be("number"):
+def _are_labels(summary: Summary, classes: Classes, want_scores: bool) -> bool:
+    """Tell predicted classes from scores, which can be whole numbers too."""
+    if summary.counts is None:
+        return False
+    if not summary.are_numbers or len(classes) > 2 or not classes._unknown(summary.counts):
         return True
-    values = np.unique(cells.numbers())
-    values = values[~np.isnan(values)]
-    sure = len(known) == 2 and {*values} <= {0, 1} and not {*values} <= {*known}
-    return not (sure or (values % 1).any())
+    return not (want_scores or set(summary.counts) <= {0, 1})
+
+
+def _check_labels(classes: Classes, summary: Summary) -> None:
+    counts: dict[Any, int] = summary.counts or {}
+    new = classes._unknown(counts)
+    never_predicted = len(counts) - len(new) < len(classes)
+    if never_predicted and sum(map(counts.__getitem__, new)) > _FOREIGN_SHARE * sum(
+        counts.values()
+    ):
+        raise ValueError(
+            f"{summary.name} has classes such as {listed(new)}, but y_train has "
+            f"{listed(classes.values)}. Write them alike."
+        )
+
+
+def _by_name(classes: Classes, header: Sequence[str], summary: Summary) -> tuple[Any, ...] | None:
+    """Return each column's class, or None if the names do not say."""
+    if len(header) == 1:
+        at = _class_of_one_column(classes, header[0])
+        return None if at is None else (classes.values[at],)
+    head, tail = _shared_start(header), _shared_start([name[::-1] for name in header])
+    readings = [
+        [name[start : len(name) - end] for name in header]
+        for start, end in product(range(head + 1), range(tail + 1))
+    ]
+    stems = max(readings, key=lambda stems: len({*map(classes.find, stems)} - {None}))
+    places = list(map(classes.find, stems))
+    matched = [at for at in places if at is not None]
+    if len(matched) == len(set(matched)) == len(classes):
+        kind = str if isinstance(classes.values[0], str) else _as_number
+        pairs = zip(stems, places, strict=True)
+        return tuple(kind(stem) if at is None else classes.values[at] for stem, at in pairs)
+    is_counter = stems in ([str(n + first) for n in range(len(stems))] for first in (0, 1))
+    if is_counter or all(at in (None, column) for column, at in enumerate(places)):
+        return None
+    if len(set(matched)) == len(header) - 1 == len(classes) - 1:
+        (rest,) = set(range(len(classes))) - set(matched)
+        return tuple(classes.values[rest if at is None else at] for at in places)
+    raise ValueError(
+        f"The columns of {summary.name}, {listed(header)}, name only some of the classes "
+        f"{listed(classes.values)}. Name one column after each class."
+    )
+
+
+def _shared_start(names: Sequence[str]) -> int:
+    return len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))))
+
+
+def _as_number(stem: str) -> Any:
+    return int(stem) if re.fullmatch(r"-?\d+", stem) else stem
+
+
+def _class_of_one_column(classes: Classes, name: str) -> int | None:
+    if len(classes) != 2:
+        return None
+    words = f" {' '.join(re.findall(r'[A-Z]?[a-z]+|[A-Z]+|[0-9]+', name)).casefold()} "
+    # A name such as "model_1" or "fold a" says nothing of so short a class.
+    spelled = [_spelling(v) if isinstance(v, str) and len(v) > 1 else "\0" for v in classes.values]
+    found = [at for at in (0, 1) if f" {spelled[at]} " in words or _spelling(name) == spelled[at]]
+    if not found:
+        marked = _ONE_COLUMN.fullmatch(name)
+        return classes.find(marked["stem"]) if marked else None
+    at = max(found, key=lambda at: len(spelled[at]))
+    negated = any(f" {word} {spelled[at]} " in words for word in _NEGATIONS)
+    return 1 - at if negated else at
+
+
+def _by_position(one: Predictions, classes: Classes, named: set[tuple[Any, ...]]) -> Predictions:
+    name, width = one.summary.name, one.summary.width
+    if width != len(classes) and (width, len(classes)) != (1, 2):
+        raise ValueError(
+            f"{name} must have a column of probabilities for each of the {len(classes)} classes "
+            f"({listed(classes.values)}), but has {width}. Name the columns after their classes "
+            "if some never occur in y_train."
+        )
+    owners = classes.values if width > 1 else (classes.values[classes.positive or 0],)
+    if any(len(other) == width and other != owners for other in named):
+        raise ValueError(
+            f"The columns of {name} name no class, while those of other predictions do, in "
+            "another order than the sorted one. Name them alike."
+        )
+    return replace(one, owners=owners)
+
+
+def _of_labels(classes: Classes, table: Table) -> Floats:
+    called = classes.code(table)[:, None]
+    return np.hstack([called, 1 - called, called]) if len(classes) == 2 else called
+
+
+def _of_scores(
+    name: str,
+    places: list[Any],
+    classes: Classes,
+    threshold: float | None,
+    in_range: bool,
+    must_sum: bool,
+    table: Table,
+) -> Floats:
+    given = numbers(table)
+    result = np.zeros((len(given), 1 + len(classes)))
+    scores = result[:, 1:]
+    scores[:] = 0 if in_range else given.min(axis=1, keepdims=True)  # of a class without a column
+    scores[:, places] = given
+    if len(places) == 1:
+        scores[:, 1 - places[0]] = 1 - given[:, 0] if in_range else -given[:, 0]
+    if must_sum and np.abs(scores.sum(axis=1) - 1).max() > _SUM_TOLERANCE:
+        raise _no_chances(name)
+    result[:, 0] = scores.argmax(axis=1)
+    if threshold is not None:
+        others = np.where(np.arange(len(classes)) == classes.positive, -np.inf, scores)
+        above = scores[:, classes.positive] >= threshold
+        result[:, 0] = np.where(above, np.intp(classes.positive or 0), others.argmax(axis=1))
+    return result
+
+
+def _no_chances(name: str) -> ValueError:
+    return ValueError(
+        f"This metric needs classes or probabilities, from 0 to 1 and summing to 1 over the "
+        f"classes, but {name} holds other numbers. Use predict_proba, or give a threshold."
+    )

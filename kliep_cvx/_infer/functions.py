@@ -1,15 +1,19 @@
-"""The public functions for one test sample."""
+"""The public functions for a mean, a quantile and a score."""
 
 import warnings
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
 
-from .._ratio.arguments import is_number
-from .._sampling.design import Design, open_tables
-from .._warnings import OverlapWarning
-from .answer import answer, answer_from_margins
-from .question import ask_mean, ask_score
-from .result import Estimate
-from .study import open_study
+from .._sampling.design import Tables
+from .._sklearn.weighing import weigh
+from .._warnings import ConvergenceWarning, OverlapWarning
+from . import wording
+from .answer import Answer, answer, present
+from .estimand import Asked, ask_mean, ask_quantile, ask_score
+from .question import Question, checked_drift, checked_level, open_arguments, pose
+
+Drift = Literal["auto"] | float
 
 
 def estimate_mean(
@@ -17,51 +21,105 @@ def estimate_mean(
     X_test: Any,
     y_train: Any,
     *,
+    by: Any = None,
+    arm: Any = None,
     weighter: Any = None,
     y_test: Any = None,
+    label_chance: Any = None,
+    drift: Drift = "auto",
+    train_batches: Any = None,
     level: float = 0.95,
     train_weight: Any = None,
     test_weight: Any = None,
     train_groups: Any = None,
     test_groups: Any = None,
-) -> Estimate:
-    """Estimate an outcome's mean in the population that the test rows come from.
+) -> Any:
+    """Estimate an outcome's mean, or its classes' shares, in the population of the test rows.
 
-    The estimate is doubly robust: it is right if either the weights or its own model of the
-    outcome is. Without ``y_test``, it assumes that the outcome depends on the columns in the same
-    way in both populations.
+    The estimate is doubly robust: under covariate shift, it is right if either the weights or its
+    own model of the outcome is. The interval also allows for drift, a change in how the outcome
+    depends on the columns.
 
     Parameters
     ----------
     X_train, X_test : array or data frame
         As for :meth:`KLIEP.fit`. ``X_test`` is None if the weighter was fitted to margins.
     y_train : array of shape (n_train,)
-        The outcome of each training row: numbers, or true and false.
+        The outcome of each training row: numbers, true and false, or text for classes.
+    by : str or pair of arrays, optional
+        Asks for each subgroup: a column's name, or the labels of the training and the test rows.
+    arm : str or array of shape (n_train,), optional
+        Asks for each arm of a trial, carried to the same population: each training row's arm, or
+        the name of such a column, which is then not weighed by.
     weighter : KLIEP or LogLinearKLIEP, optional
         A fitted one is used as it is. Of an unfitted one, a copy is fitted; by default ``KLIEP()``.
     y_test : array of shape (n_test,), optional
-        The outcomes of a random few test rows, and NaN or None elsewhere. They test the
-        assumption, and give an interval that holds without it.
+        The outcomes of a random few test rows, and NaN or None elsewhere. The interval then rests
+        on them, and needs no allowance for drift.
+    label_chance : array of shape (n_test,), optional
+        Each test row's chance of being labelled, if you picked some rows more often than others.
+    drift : "auto" or float, default "auto"
+        The allowance for drift, as a standard deviation in the estimate's units; 0 is for
+        covariate shift alone. "auto" goes by labels, else ``train_batches``, else what is typical.
+    train_batches : str or array of shape (n_train,), optional
+        Each training row's period or place, or the name of such a column, which is then not weighed
+        by. The drift between them is your history. Test rows are taken to follow the last period.
     level : float, default 0.95
         How often the interval should hold the true value.
     train_weight, test_weight, train_groups, test_groups : array, optional
-        As for :meth:`KLIEP.fit`. A fitted weighter recalls those of its own rows.
+        As for :meth:`KLIEP.fit`. A weighter that was fitted to these rows remembers its own.
 
     Returns
     -------
-    Estimate
+    Estimate or Estimates
+        The latter with ``by``, ``arm`` or classes.
 
     Warns
     -----
     OverlapWarning
         If the overlap is poor and there are no labels.
     """
-    design, level = Design(train_weight, test_weight, train_groups, test_groups), checked(level)
-    tables = open_tables(X_train, X_test, design)
-    question = ask_mean(tables.train, tables.test, y_train, y_test)
-    if X_test is None:
-        return _warned(answer_from_margins(tables, question, weighter, level), y_test)
-    return _warned(answer(open_study(tables, weighter), question, level), y_test)
+    return _estimate(ask_mean, **locals())
+
+
+def estimate_quantile(
+    X_train: Any,
+    X_test: Any,
+    y_train: Any,
+    q: Any,
+    *,
+    by: Any = None,
+    arm: Any = None,
+    weighter: Any = None,
+    y_test: Any = None,
+    label_chance: Any = None,
+    drift: Drift = "auto",
+    train_batches: Any = None,
+    level: float = 0.95,
+    train_weight: Any = None,
+    test_weight: Any = None,
+    train_groups: Any = None,
+    test_groups: Any = None,
+) -> Any:
+    """Estimate an outcome's median, or other quantiles, in the population of the test rows.
+
+    Parameters
+    ----------
+    X_train, X_test, y_train
+        As for :func:`estimate_mean`. The outcome must be numbers.
+    q : float or list of float
+        The share of the population that lies below the quantile: 0.5 for the median.
+    by, arm, weighter, y_test, label_chance, drift, train_batches, level
+        As for :func:`estimate_mean`.
+    train_weight, test_weight, train_groups, test_groups
+        Likewise.
+
+    Returns
+    -------
+    Estimate or Estimates
+        The latter with ``by``, ``arm`` or a list.
+    """
+    return _estimate(partial(ask_quantile, q=q), **locals())
 
 
 def estimate_score(
@@ -72,15 +130,21 @@ def estimate_score(
     metric: Any,
     *,
     baseline: Any = None,
+    positive: Any = None,
+    threshold: float | None = None,
+    by: Any = None,
     weighter: Any = None,
     y_test: Any = None,
+    label_chance: Any = None,
+    drift: Drift = "auto",
+    train_batches: Any = None,
     level: float = 0.95,
     train_weight: Any = None,
     test_weight: Any = None,
     train_groups: Any = None,
     test_groups: Any = None,
-) -> Estimate:
-    """Estimate a model's score in the population that the test rows come from.
+) -> Any:
+    """Estimate a model's score in the population of the test rows.
 
     Parameters
     ----------
@@ -90,50 +154,59 @@ def estimate_score(
         The outcome of each training row.
     predicted : pair of arrays
         The model's predictions on ``X_train`` and on ``X_test``: numbers, classes, or what
-        ``predict_proba`` gives. Those on ``X_train`` must be out of sample, so take them from
-        ``cross_val_predict``, or let ``X_train`` be rows that the model never saw.
-    metric : str or callable
-        "accuracy", "roc_auc", "log_loss", "brier", "precision", "recall", "f1", "mae", "mse",
-        "rmse" or "r2"; or a function ``metric(y, predicted, sample_weight=...)``.
+        ``predict_proba`` gives, with columns named after their classes or in sorted order. Those on
+        ``X_train`` must be out of sample, as from ``cross_val_predict``.
+    metric : str, callable or list of them
+        "accuracy", "balanced_accuracy", "precision", "recall", "specificity", "f1", "roc_auc",
+        "average_precision", "log_loss", "brier", "calibration_error", "mae",
+        "median_absolute_error", "mse", "rmse" or "r2"; or a function
+        ``metric(y, predicted, sample_weight=...)``.
     baseline : pair of arrays, optional
         Another model's predictions. The estimate is then of the first one's score less this
         one's, and has a ``conclusion``.
-    weighter, y_test, level, train_weight, test_weight, train_groups, test_groups
+    positive : class, optional
+        The class that precision and the like are about. Of two, the default is the one that a lone
+        column of probabilities is named after, or else the last. Of more, it is the mean over all.
+    threshold : float, optional
+        The score from which the positive class counts as predicted. By default, the likeliest does.
+    by, weighter, y_test, label_chance, drift, train_batches, level
         As for :func:`estimate_mean`.
+    train_weight, test_weight, train_groups, test_groups
+        Likewise.
 
     Returns
     -------
-    Estimate
-
-    Warns
-    -----
-    OverlapWarning
-        If the overlap is poor and there are no labels.
+    Estimate or Estimates
+        The latter with ``by`` or a list.
     """
-    design, level = Design(train_weight, test_weight, train_groups, test_groups), checked(level)
+    require_predictions(X_test, predicted)
+    ask = partial(ask_score, metric=metric, positive=positive, threshold=threshold)
+    return _estimate(**locals())
+
+
+def require_predictions(X_test: Any, predicted: Any) -> None:
     if X_test is None:
         raise ValueError(
-            "estimate_score needs X_test. With margins alone, pass each row's loss to "
-            "estimate_mean."
+            "Predictions need X_test. With margins alone, pass each row's loss to estimate_mean."
         )
-    tables = open_tables(X_train, X_test, design)
-    train, test = tables.sides
-    question = ask_score(train, test, y_train, y_test, metric, predicted, baseline)
-    study = open_study(tables, weighter)
-    return _warned(answer(study, question, level), y_test)
+    if predicted is None:
+        raise ValueError("predicted must be a pair: (predictions on X_train, on X_test).")
 
 
-def checked(level: Any) -> float:
-    if not (is_number(level) and 0 < level < 1):
-        raise ValueError(f"level must be between 0 and 1, such as 0.95, got {level!r}.")
-    return float(level)
+def _estimate(ask: Callable[[Tables], Asked], X_train: Any, X_test: Any, **given: Any) -> Any:
+    level, drift = checked_level(given["level"]), checked_drift(given["drift"])
+    tables = open_arguments(X_train, X_test, given)
+    return present(warned_answer(pose(tables, ask), tables, given["weighter"]), level, drift)
 
 
-def _warned(estimate: Estimate, y_test: Any) -> Estimate:
-    if not estimate.n_labels:
-        cautions = iter(estimate.cautions)
-        if y_test is not None:
-            warnings.warn(next(cautions), UserWarning, stacklevel=3)
-        if estimate.report.verdict == "poor overlap":
-            warnings.warn(next(cautions), OverlapWarning, stacklevel=3)
-    return estimate
+def warned_answer(question: Question, tables: Tables, weighter: Any) -> Answer:
+    """Weigh the rows and answer, with the warnings of a function two calls further up."""
+    fit = weigh(weighter, tables)
+    found = answer(question, fit)
+    if fit.trouble:
+        warnings.warn(fit.trouble, ConvergenceWarning, stacklevel=4)
+    if found.warning:
+        warnings.warn(found.warning, UserWarning, stacklevel=4)
+    if fit.report.verdict == "poor overlap" and not all(f.labelled for f in found.findings):
+        warnings.warn(wording.unmatched(fit.report), OverlapWarning, stacklevel=4)
+    return found

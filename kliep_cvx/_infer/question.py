@@ -1,165 +1,165 @@
-"""What the user asks: a metric, with the outcomes and predictions in the form that it reads."""
+"""Open the arguments that all estimates share, and line them up with the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from .._tables.alignment import line_up
-from .._tables.cells import Cells
+from .._sampling.design import Design, Tables, open_tables
 from .._tables.frames import column_names
-from .._tables.stream import RowStream
-from .._types import Floats, Indices
-from . import columns
-from .classes import Classes
-from .metrics import regression
-from .metrics.catalog import find_metric
-from .metrics.interface import Linear, Metric, Rows
+from .._types import is_number
+from .estimand import Asked, Estimand, Streams
+from .influence import MOST_FIGURES
+from .values import (
+    Categories,
+    number,
+    on_the_wall_clock,
+    one_column,
+    summarize,
+    take_column,
+    without_column,
+)
 
-Pair = tuple[Any, Any]  # for the training rows, and for the test rows
+_MOST_ARMS = 50  # each has an outcome model of its own
 
 
 @dataclass(frozen=True)
 class Question:
-    """A mean if there are no ``models``; with two, the first one's score less the second's."""
+    """An estimand, the coded streams of each sample, and the parts that it is asked of."""
 
-    metric: Metric
-    y_train: Any
-    y_test: Any  # of the labelled rows only; None if the user gave no y_test
-    labelled: Indices
-    models: tuple[Pair, ...] = ()
-    note: str = ""  # how the classes were read
+    estimand: Estimand
+    train: Streams
+    test: Streams
+    subgroups: Sequence[str] = ()
+    arms: Sequence[str] = ()
+    are_periods: bool = False
 
     @property
-    def bounds(self) -> tuple[float, float]:
-        low, high = self.metric.bounds
-        return (low - high, high - low) if len(self.models) == 2 else (low, high)
+    def n_figures(self) -> int:
+        return len(self.estimand.metrics) * max(len(self.subgroups), 1) * max(len(self.arms), 1)
 
-    def on_train(self, share: Floats, unit: Indices) -> Linear:
-        return self._linearize(self.y_train, [pair[0] for pair in self.models], share, unit)
 
-    def value_on_train(self, share: Floats, unit: Indices) -> float:
-        first, *others = (
-            self.metric.value(Rows(self.y_train, own, share, unit))
-            for own in [pair[0] for pair in self.models] or [None]
+def checked_level(level: Any) -> float:
+    if not (is_number(level) and 0 < level < 1):
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, got {level!r}.")
+    return float(level)
+
+
+def checked_drift(drift: Any) -> float | None:
+    """Return the allowance that was given, or None for "auto"."""
+    if isinstance(drift, str) and drift == "auto":
+        return None
+    if not (is_number(drift) and drift >= 0):
+        raise ValueError(
+            f"drift must be 'auto', or a standard deviation of at least 0, got {drift!r}."
         )
-        return first - sum(others)
+    return float(drift)
 
-    def on_labelled(self, share: Floats, unit: Indices) -> Linear:
-        predicted = [pair[1][self.labelled] for pair in self.models]
-        return self._linearize(self.y_test, predicted, share, unit)
 
-    def of_test_rows(self, rows: Indices) -> "Question":
-        """Keep the test rows at sorted positions."""
-        kept = np.isin(self.labelled, rows)
-        return replace(
-            self,
-            y_test=None if self.y_test is None else self.y_test[kept],
-            labelled=np.searchsorted(rows, self.labelled[kept]),
-            models=tuple((train, test[rows]) for train, test in self.models),
+def open_arguments(
+    X_train: Any, X_test: Any, given: dict[str, Any], collect: bool = False
+) -> Tables:
+    """Line up what ``given`` holds under the names of the public functions' arguments."""
+    train = {name: given.get(name) for name in ("y_train", "own batches")}
+    test = {name: given.get(name) for name in ("y_test", "label_chance", "batches")}
+    for name in ("predicted", "baseline"):
+        if (pair := given.get(name)) is not None:
+            if not isinstance(pair, tuple | list) or len(pair) != 2 or any(p is None for p in pair):
+                raise ValueError(
+                    f"{name} must be a pair: (predictions on X_train, predictions on X_test). "
+                    "Those on X_train must be out of sample, as from cross_val_predict."
+                )
+            train[f"{name}[0]"], test[f"{name}[1]"] = pair
+    if (by := given.get("by")) is not None:
+        train["by[0]"], test["by[1]"] = _subgroups(X_train, X_test, by)
+    for name in ("arm", "train_batches"):
+        if np.isscalar(labels := given.get(name)):  # it is no column to weigh by
+            key, labels = labels, take_column(X_train, labels, name, "X_train")
+            has_it = column_names(X_test) or getattr(X_test, "shape", ())[1:] == X_train.shape[1:]
+            X_test = without_column(X_test, key) if has_it else X_test
+            X_train = without_column(X_train, key)
+        train[name] = None if labels is None else on_the_wall_clock(labels)
+    design = Design(*map(given.get, Design._fields))
+    return open_tables(X_train, X_test, design, train, test, collect)
+
+
+def _subgroups(X_train: Any, X_test: Any, by: Any) -> tuple[Any, Any]:
+    if np.isscalar(by):
+        tables = {"X_train": X_train, "X_test": X_test}.items()
+        by = [X if X is None else take_column(X, by, "by", role) for role, X in tables]
+    is_pair = isinstance(by, tuple | list) and len(by) == 2 and not any(map(np.isscalar, by))
+    if not is_pair and X_test is None and not isinstance(by, tuple):
+        by, is_pair = (by, None), True
+    if not is_pair or by[0] is None or (by[1] is None and X_test is not None):
+        raise ValueError(
+            "by must be the name of one column, or a pair: (labels of X_train, labels of X_test). "
+            "To cross two columns, join them into one."
         )
+    first, second = (None if labels is None else on_the_wall_clock(labels) for labels in by)
+    return first, second
 
-    def _linearize(self, y: Any, predicted: list[Any], share: Floats, unit: Indices) -> Linear:
-        first, *others = (
-            self.metric.linearize(Rows(y, own, share, unit)) for own in predicted or [None]
+
+def pose(tables: Tables, ask: Callable[[Tables], Asked]) -> Question:
+    """Read the outcomes and predictions with ``ask``, and then all that divides the rows."""
+    values = tables.values
+    if "y_train" not in values:
+        raise ValueError("An estimate needs y_train, the outcome of each training row.")
+    question = Question(*ask(tables))
+    if "by[0]" in values:
+        streams = [values[name] for name in ("by[0]", "by[1]") if name in values]
+        subgroups = Categories.learn(streams)
+        for own, stream in zip((question.train, question.test), streams, strict=False):
+            own["subgroup"] = stream.then(subgroups.code, 1)
+        question = replace(question, subgroups=subgroups.names)
+    if "arm" in values:
+        if "y_test" in values:
+            raise ValueError("Test rows are in no arm, so y_test cannot be used with arm.")
+        summarize(values["arm"], count=False)
+        arms = Categories.learn([values["arm"]])
+        question.train["arm"] = values["arm"].then(arms.code, 1)
+        question = replace(question, arms=arms.names)
+    if "train_batches" in values:
+        question = _with_batches(question, tables)
+    if "label_chance" in values:
+        question.test["chance"] = _chances(tables)
+    if question.n_figures > MOST_FIGURES or len(question.arms) > _MOST_ARMS:
+        raise ValueError(
+            f"That asks for {question.n_figures:,} figures in {len(question.arms) or 1} arm(s). "
+            f"One call gives at most {MOST_FIGURES:,} in {_MOST_ARMS}. Give by and arm labels "
+            "that many rows share: cut a number into bands, and merge rare labels."
         )
-        if not others:
-            return first
-        same = all(np.array_equal(*side) for side in zip(*self.models, strict=True))
-        difference = first.less(others[0])
-        return difference._replace(support=np.inf) if same else difference
-
-
-def ask_mean(train: RowStream, test: RowStream | None, y_train: Any, y_test: Any) -> Question:
-    known, later = _outcomes(train, test, y_train, y_test)
-    question = _about_numbers(Metric("mean", regression.mean, "numbers"), known, later)
-    values = np.append(question.y_train, [] if later is None else question.y_test)
-    if np.isin(values, (0, 1)).all():
-        return replace(question, metric=replace(question.metric, bounds=(0.0, 1.0)))
     return question
 
 
-def ask_score(
-    train: RowStream,
-    test: RowStream,
-    y_train: Any,
-    y_test: Any,
-    metric: Any,
-    predicted: Any,
-    baseline: Any,
-) -> Question:
-    metric, (known, later) = find_metric(metric), _outcomes(train, test, y_train, y_test)
-    pairs = {"predicted": predicted} | ({} if baseline is None else {"baseline": baseline})
-    given = [_predictions(pair, name, train, test) for name, pair in pairs.items()]
-    if metric.reads == "numbers":
-        question, convert = _about_numbers(metric, known, later), _one_number
-    elif metric.reads == "given":
-        question, convert = _as_given(metric, known, later), _as_array
-    else:
-        classes = Classes.of(metric, known, later, [p[0] for pair in given for p in pair])
-        codes = np.empty(0, dtype=np.intp) if later is None else classes.code(later, "y_test", True)
-        y, labelled = classes.code(known, "y_train"), np.flatnonzero(codes >= 0)
-        y_test = None if later is None else codes[labelled]
-        question, convert = Question(metric, y, y_test, labelled, note=classes.note), classes.rate
-    models = tuple((convert(*first), convert(*second)) for first, second in given)
-    for name, (first, second) in zip(pairs, models, strict=True):
-        if first.shape[1:] != second.shape[1:]:
-            raise ValueError(f"{name}[0] and {name}[1] must have the same number of columns.")
-    return replace(question, models=models)
-
-
-def _outcomes(
-    train: RowStream, test: RowStream | None, y_train: Any, y_test: Any
-) -> tuple[Cells, Cells | None]:
-    known = _read(y_train, "y_train", train)[0]
-    if y_test is not None and test is None:
-        raise ValueError("y_test labels rows of X_test, so it needs X_test.")
-    return known, None if y_test is None or test is None else _read(y_test, "y_test", test)[0]
-
-
-def _read(values: Any, name: str, rows: RowStream, several: bool = False) -> Sequence[Cells]:
-    cells = columns.read(values, name, rows, several)
-    line_up(rows.source, rows.role, {name: values})
-    return cells
-
-
-def _predictions(pair: Any, name: str, *samples: RowStream) -> list[tuple[Any, ...]]:
-    if not isinstance(pair, tuple | list) or len(pair) != 2:
+def _with_batches(question: Question, tables: Tables) -> Question:
+    stream = tables.values["train_batches"]
+    if tables.test is None:
+        raise ValueError("With margins, train_batches cannot be used. Give drift as a number.")
+    batches = Categories.learn([stream])
+    if not 2 <= len(batches.names) <= stream.n_rows / 2:
         raise ValueError(
-            f"{name} must be a pair: (predictions on X_train, predictions on X_test). Those on "
-            "X_train must be out of sample, as from cross_val_predict."
+            f"train_batches must give two or more periods or places that many rows share, but has "
+            f"{len(batches.names):,} in {stream.n_rows:,} rows."
         )
-    return [
-        (_read(values, f"{name}[{side}]", rows, True), f"{name}[{side}]", column_names(values))
-        for side, (values, rows) in enumerate(zip(pair, samples, strict=True))
-    ]
+    return with_history(question, stream, batches)
 
 
-def _about_numbers(metric: Metric, known: Cells, later: Cells | None) -> Question:
-    y = columns.numbers(known, "y_train")
-    values = np.empty(0) if later is None else columns.numbers(later, "y_test", gaps=True)
-    labelled = np.flatnonzero(~np.isnan(values))
-    y_test = None if later is None else values[labelled]
-    return Question(metric, y, y_test, labelled)
+def with_history(question: Question, stream: Any, batches: Categories) -> Question:
+    train = question.train | {"batch": stream.then(batches.code_in_time, 1)}
+    return replace(question, train=train, are_periods=batches.are_periods)
 
 
-def _as_given(metric: Metric, known: Cells, later: Cells | None) -> Question:
-    y = _as_array([known], "y_train")
-    if later is None:
-        return Question(metric, y, None, np.empty(0, dtype=np.intp))
-    labelled = np.flatnonzero(later.distinct()[1] >= 0)
-    return Question(metric, y, _as_array([later[labelled]], "y_test"), labelled)
-
-
-def _one_number(cells: Sequence[Cells], name: str, header: Any) -> Floats:
-    if len(cells) > 1:
-        raise ValueError(f"This metric needs one number for each row, but {name} has {len(cells)}.")
-    return columns.numbers(cells[0], name)
-
-
-def _as_array(cells: Sequence[Cells], name: str, header: Any = None) -> Any:
-    if len(cells) > 1:
-        return np.column_stack([columns.numbers(column, name) for column in cells])
-    values, index = columns.labels(cells[0], name)
-    return np.array(values)[index]
+def _chances(tables: Tables) -> Any:
+    if "y_test" not in tables.values:
+        raise ValueError(
+            "label_chance says how the rows in y_test were picked, so it needs y_test."
+        )
+    stream = one_column(tables.values["label_chance"])
+    found = summarize(stream, count=False)
+    if not (found.are_numbers and found.low > 0 and found.high <= 1):
+        raise ValueError(
+            "label_chance must be above 0 and at most 1 on every test row. Nothing stands for rows "
+            "that could not have been labelled, so leave those out of X_test."
+        )
+    return stream.then(number, 1)

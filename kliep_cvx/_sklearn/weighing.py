@@ -38,6 +38,13 @@ class Fit:
     differences: RowStream | None = None  # for margins: each feature less its target, standardised
     target_covariance: Floats | None = None  # of those targets, if the margins have a size
 
+    @property
+    def feature_columns(self) -> tuple[str, ...]:
+        """The name of the column behind each of ``differences``."""
+        result: Any = self.weighter._result
+        columns = result.schema.parts[0].columns
+        return tuple(columns[at].name for at in result.model.ratio.features.column)
+
 
 def weigh(weighter: Any, tables: Tables) -> Fit:
     """Fit a copy of an unfitted weighter, or use a fitted one. It warns of nothing."""
@@ -55,7 +62,7 @@ def weigh(weighter: Any, tables: Tables) -> Fit:
     result: Any = weighter._result
     if to_margins and tables.train.n_rows != result.report.n_train:
         raise _other_rows()
-    tables = _with_own_design(weighter, tables)
+    tables = with_own_design(weighter, tables)
     log_weights = weighter._through(tables.train, weighter._log_weights).cached()
     weights = _with_mean_one(log_weights, *weighter._bounds)
     differences = covariance = None
@@ -104,7 +111,7 @@ def _readable(rows: RowStream, weighter: Weighter) -> RowStream:
     return own_columns(rows, weighter._result.schema) if isinstance(weighter, KLIEP) else rows
 
 
-def _with_own_design(weighter: Weighter, tables: Tables) -> Tables:
+def with_own_design(weighter: Weighter, tables: Tables) -> Tables:
     result, sides = weighter._result, tables.sides
     fingerprints = result.fingerprints or _from_an_older_file(weighter)
     for side, (fitted, kept) in enumerate(zip_longest(fingerprints, result.designs)):

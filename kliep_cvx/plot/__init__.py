@@ -7,9 +7,9 @@ except ModuleNotFoundError as error:
         'kliep_cvx.plot needs matplotlib, the plot extra. In a clone: pip install ".[plot]"'
     ) from error
 
-from ._batches import batches
 from ._candidates import comparison, lcv
 from ._columns import balance, column, contributions
+from ._estimates import batches, estimates
 from ._overview import overview, weights
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "column",
     "comparison",
     "contributions",
+    "estimates",
     "lcv",
     "overview",
     "weights",

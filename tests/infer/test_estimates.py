@@ -1,7 +1,10 @@
-"""estimate_mean and estimate_score, as a user calls them."""
+"""estimate_mean and estimate_score under covariate shift, as a user calls them."""
 
 import json
 import pickle
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +15,11 @@ from scipy.special import expit
 from sklearn import metrics
 from sklearn.frozen import FrozenEstimator
 
-from kliep_cvx import KLIEP, LogLinearKLIEP, OverlapWarning, estimate_mean, estimate_score
+import kliep_cvx
+from kliep_cvx import KLIEP, LogLinearKLIEP, OverlapWarning
+
+estimate_mean = partial(kliep_cvx.estimate_mean, drift=0)
+estimate_score = partial(kliep_cvx.estimate_score, drift=0)
 
 X_train, X_test, y_train, y_test = shifted()
 LINE = X_train @ [2, 1], X_test @ [2, 1]
@@ -174,7 +181,8 @@ def test_labels_show_a_change_in_the_outcome(score):
     found = score("accuracy", y_test=[*flipped[:100], *[None] * 200])
     assert found.low < np.mean(flipped == (CHANCES[1] > 0.5)) < found.high < found.without_labels
     assert found.assumption_p_value < 0.01
-    assert "100 labelled test rows contradict" in str(found)
+    assert (found.n_labels, found.drift_source) == (100, "labels")
+    assert "They contradict" in found.assumption
 
 
 def test_all_labels_give_the_plain_score(score):
@@ -185,7 +193,7 @@ def test_all_labels_give_the_plain_score(score):
 
 def test_labels_that_all_agree_still_leave_doubt(score):
     found = score("accuracy", y_test=labelled(CHANCES[1] > 0.5, 10))
-    assert (found.low, found.high) == pytest.approx((10 / 13.84, 1), abs=1e-3)
+    assert 0.5 < found.low < 10 / 13.84 < found.high == 1  # Wilson's interval for 10 of 10
     assert found.assumption_p_value > 0.05
 
 
@@ -210,12 +218,12 @@ def test_labels_that_give_no_score_are_said_to(score, count, message):
     ("arguments", "message"),
     [
         ({"predicted": CHANCES[0]}, "must be a pair"),
-        ({"predicted": (CHANCES[0], CHANCES[1][:5])}, r"predicted\[1\] must have one value"),
+        ({"predicted": (CHANCES[0], CHANCES[1][:5])}, r"predicted\[1\] must have a value"),
         ({"predicted": (labelled(CHANCES[0], 9), CHANCES[1])}, "missing on 291 of 300"),
         ({"predicted": LINE}, "classes or probabilities"),
         ({"predicted": [["a"] * 300] * 2}, "Write them alike"),
         ({"y": y_train}, "holds fractions"),
-        ({"y": "label"}, "Pass the values themselves"),
+        ({"y": "label"}, "Pass the column itself"),
         ({"y": np.arange(300) % 3}, "for each of the 3 classes"),
         ({"y": np.ones(300), "metric": "roc_auc"}, "all of one class"),
         ({"y": ["a"] * 300, "metric": "mae"}, "must hold numbers"),
@@ -237,3 +245,65 @@ def test_outcomes_in_another_order_are_warned_of(weighter):
     frame, y = pd.DataFrame(X_train), pd.Series(y_train)[::-1]
     with pytest.raises(ValueError, match="y_train has the index of X_train in another order"):
         estimate_mean(frame, X_test, y, weighter=weighter)
+
+
+def test_the_warning_filters_are_left_alone():
+    before = list(warnings.filters)
+    ask = partial(estimate_mean, X_train, X_test, weighter=LogLinearKLIEP())
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(ask, [y_train] * 8))
+    assert warnings.filters == before
+    assert len({estimate.value for estimate in found}) == 1
+
+
+def test_nothing_lies_outside_what_is_possible(weighter):
+    y = np.clip(y_train, -1, 0.3)
+    far = estimate_mean(X_train, X_test + np.array([0.7, 0]), y, weighter=weighter, drift=3)
+    assert y.min() <= far.low <= far.value <= far.high <= y.max()
+    assert y.min() <= far.rows_low <= far.rows_high <= y.max()
+    never = estimate_mean(X_train, X_test, np.zeros(300), weighter=weighter)
+    assert never.low == never.value == 0 < never.high < 0.03
+
+
+def test_a_training_table_of_counts_is_as_many_draws():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"region": rng.choice(list("abc"), 6000), "old": rng.random(6000) < 0.4})
+    rows["y"] = rng.random(6000) < 0.2 + 0.4 * rows.old
+    later = rows.sample(3000, weights=1 + rows.old, replace=True, random_state=0)[["region", "old"]]
+    table = rows.value_counts().reset_index()
+    ask = partial(estimate_mean, X_test=later, weighter=LogLinearKLIEP())
+    whole = ask(rows[["region", "old"]], y_train=rows.y)
+    counted = ask(table[["region", "old"]], y_train=table.y, train_weight=table["count"])
+    assert counted.value == pytest.approx(whole.value, abs=0.002)
+    assert counted.standard_error == pytest.approx(whole.standard_error, rel=0.1)
+
+
+def test_the_value_takes_back_what_uneven_weights_add_by_chance():
+    best, unbiased = [], []
+    weighter = LogLinearKLIEP().fit(X_train, X_test + np.array([0.5, 0]))
+    for seed in range(25):
+        y = np.random.default_rng(seed).normal(size=300) + X_train[:, 1]
+        found = estimate_mean(X_train, X_train[::-1] + 1e-3, y, weighter=weighter)
+        best.append(found.value - y.mean())
+        unbiased.append(found._basis.figure.value - y.mean())
+    assert np.std(best) < 0.85 * np.std(unbiased)
+
+
+def test_the_predictions_tell_the_outcome_model_where_they_err():
+    rng = np.random.default_rng(0)
+    chances = expit(rng.normal(0, 4, 300)), expit(rng.normal(0, 1, 300))
+    y = rng.random(300) < chances[0]
+    found = estimate_score(X_train, X_test, y, chances, "accuracy", weighter=LogLinearKLIEP())
+    truth = np.maximum(chances[1], 1 - chances[1]).mean()
+    assert abs(found.value - truth) < 0.4 * abs(found.uncorrected - truth)
+
+
+def test_the_interval_allows_for_the_bias_that_shrunken_models_leave():
+    blind = LogLinearKLIEP([1]).fit(X_train, X_test)
+    found = estimate_mean(X_train, X_test, y_train + 2 * np.cos(np.arange(300)), weighter=blind)
+    (bias,) = found._basis.figure.population.parts["bias"]
+    assert 0.08 < bias / (found.value - found.uncorrected) < 0.2
+    even = LogLinearKLIEP(slack=9).fit(X_train, X_train[::-1])
+    y = np.random.default_rng(1).normal(size=300)
+    noise = estimate_mean(X_train, X_train[::-1], y, weighter=even)
+    assert noise.standard_error == pytest.approx(1.15**0.5 * y.std() / 300**0.5, rel=0.03)

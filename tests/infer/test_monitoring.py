@@ -7,11 +7,13 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from joblib import parallel_config
 from matplotlib import pyplot
 
 from kliep_cvx import LogLinearKLIEP, estimate_mean, monitor, plot
-from kliep_cvx._infer.monitoring.batches import cut
-from kliep_cvx._infer.monitoring.summary import holm
+from kliep_cvx._infer.monitoring import _rows_by_name, holm
+from kliep_cvx._infer.values import Categories, on_the_wall_clock
+from kliep_cvx._tables.stream import open_rows
 
 rng = np.random.default_rng(0)
 SIZES = [150, 150, 150, 3]
@@ -61,20 +63,26 @@ def test_the_table_prints_and_loads_anywhere(table):
 def test_the_plot_shows_the_table(table):
     top, bottom = plot.batches(table)
     top.figure.draw_without_rendering()
-    drawn = sorted(y for line in top.lines[1:] for y in line.get_ydata())
+    drawn = sorted(y for line in top.lines for y in line.get_ydata())
     assert drawn == sorted(row["estimate"] for row in table[:3])
     assert max(bar.get_height() for bar in bottom.patches) == table[1]["kl_divergence"]
     assert [text.get_text() for text in bottom.texts] == ["spend", "too few rows"]
     pyplot.close(top.figure)
 
 
-def test_other_containers_and_jobs_give_the_same_table(table, capsys):
-    from joblib import parallel_config
-
+@pytest.mark.parametrize("backend", ["threading", "multiprocessing"])
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_other_containers_and_jobs_give_the_same_table(table, capsys, backend):
     samples = pl.from_pandas(train), pa.table(test)
-    with parallel_config("threading"):
+    with parallel_config(backend):
         found = monitor(
-            *samples, "day", period="month", weighter=LogLinearKLIEP(), n_jobs=2, verbose=True
+            *samples,
+            "day",
+            period="month",
+            y_train=y_train,
+            weighter=LogLinearKLIEP(),
+            n_jobs=2,
+            verbose=True,
         )
     assert found.to_dict()["p_value"] == table.to_dict()["p_value"]
     assert "4/4" in capsys.readouterr().err
@@ -87,6 +95,11 @@ def test_a_batch_that_cannot_be_fitted_spares_the_others():
     assert "spend" in found[1]["note"]
     with pytest.raises(ValueError, match="lacks 'age'"):
         monitor(train, test.drop(columns="age"), "day")
+
+
+def cut(by, period):
+    stream = open_rows(on_the_wall_clock(by), "by")
+    return list(_rows_by_name(stream, Categories.learn([stream], period)).items())
 
 
 DATES = pd.Series(
@@ -102,17 +115,18 @@ DATES = pd.Series(
         (DATES[:3].dt.tz_localize("Asia/Tokyo"), "year", {"2023": [0], "2024": [1, 2]}),
         (DATES[:3].dt.to_period("M"), None, {"2023-12": [0], "2024-01": [1, 2]}),
         ([10, 9, 10.0], None, {"9": [1], "10": [0, 2]}),
+        (["week 10", "week 9"], None, {"week 9": [1], "week 10": [0]}),
         (["b", None, "a"], None, {"a": [2], "b": [0], "(missing)": [1]}),
         (pd.Categorical(["Feb", "Jan"], ["Jan", "Feb"]), None, {"Jan": [1], "Feb": [0]}),
     ],
 )
 def test_batches_are_named_and_ordered(by, period, expected):
-    found = [(name, rows.tolist()) for name, rows in cut(np.zeros(len(by)), by, period)]
+    found = [(name, rows.tolist()) for name, rows in cut(by, period)]
     assert found == list(expected.items())
 
 
 def test_a_year_of_dates_is_cut_into_months():
-    assert len(cut(np.zeros(365), pd.date_range("2023", periods=365), None)) == 12
+    assert len(cut(pd.date_range("2023", periods=365), None)) == 12
 
 
 def test_holms_adjustment_skips_what_was_not_tested():
@@ -134,3 +148,41 @@ def test_holms_adjustment_skips_what_was_not_tested():
 def test_bad_input_is_refused_by_name(arguments, message):
     with pytest.raises(ValueError, match=message):
         monitor(train, test, **{"by": "day"} | arguments)
+
+
+def watch(X_train, X_test, by, y, **more):
+    found = monitor(X_train, X_test, by, y_train=y, weighter=LogLinearKLIEP(), **more)
+    return pd.DataFrame(found).set_index("batch")
+
+
+def test_a_segment_is_compared_with_its_own_training_rows():
+    known = train.assign(town=np.tile(["a", "a", "b"], 100))
+    later = test[:450].drop(columns="day").assign(town=np.tile(["a", "b", "new"], 150))
+    y = 5.0 * (known.town == "b") + rng.normal(0, 0.3, 300)
+    found = watch(known, later, "town", y)
+    assert found.estimate[["a", "b"]].tolist() == pytest.approx([0, 5], abs=0.15)
+    assert found.drift_source.tolist() == ["typical", "typical", "history"]
+    assert found.low["new"] < 0.5 < 4.5 < found.high["new"]
+
+
+def test_periods_are_compared_with_all_rows_and_take_theirs_as_history():
+    known = train.assign(
+        day=pd.to_datetime(np.repeat(["2023-11-05", "2023-12-05", "2024-01-05"], 100))
+    )
+    y = y_train + np.repeat([0, 2, -2], 100)
+    found = monitor(known, test[:300], "day", period="month", y_train=y, weighter=LogLinearKLIEP())
+    assert [report.n_train for report in found.reports.values()] == [300, 300]
+    assert all(e.drift_source == "history" and e.drift > 1 for e in found.estimates.values())
+
+
+def test_later_batches_learn_from_labels_that_refuted_the_assumption():
+    later = test[:450].drop(columns="day")
+    truth = later.spend - 3.6 + rng.normal(size=450)
+    week = np.repeat(["week 1", "week 2", "week 3"], 150)
+    found = watch(
+        train, later, week, y_train, y_test=truth.where((week == "week 2") & (later.index % 2 == 0))
+    )
+    assert found.drift_source.tolist() == ["typical", "labels", "history"]
+    last = found.loc["week 3"]
+    assert last.low < truth[300:].mean() < last.no_drift_low
+    assert last.estimate < last.no_drift_low

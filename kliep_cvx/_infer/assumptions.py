@@ -1,0 +1,160 @@
+"""Check what the data can show of an estimate's assumptions.
+
+These are that the labelled rows, or the rows of an arm, are like the rest, and that the training
+predictions are out of sample. Each refusal has a threshold that honest input next to never meets.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from .._learn.ridge import fit_ridge
+from .._report.render import listed
+from .._sampling.design import Design, open_tables
+from .._sampling.samples import prepare
+from .._shift.two_sample_test import p_value
+from .._sklearn.weighing import weigh
+from .._types import Floats
+from .rows import MODEL_ROWS, Rows, Sides
+
+_DEPENDENT = 0.005  # a p-value; weights that correct nothing still add noise
+_SURELY_DEPENDENT = 1e-4
+_UNCOVERED = 0.05  # of all rows; so many can be left to the outcome model
+_STRAY_ROWS = 3  # so many rows' worth lie beyond a sample by chance
+_CHECKED_ROWS = 3000  # of each sample; enough to show a model that has learned its rows by heart
+_LEAST_CHECKED = 100
+# Training predictions that saw their outcomes vary by so much more than the test predictions do,
+# beyond what the columns explain. Honest ones on public tables stay far below.
+_IN_SAMPLE_RATIO, _IN_SAMPLE_DEVIATIONS = 1.5, 4.0
+_FLAWLESS, _FLAWLESS_RATIO = 0.97, 1.1  # less will do if they explain this much of the outcome
+_TOO_RIGHT = 1.1  # a slope; it is 1 for a calibrated model, and about 1.5 for a forest on its rows
+_LEAST_EXPLAINED = 0.25  # of the outcome's own residual variance
+
+
+class UncoveredError(ValueError):
+    """Many rows resemble none of the chosen ones. The message says how many, and why."""
+
+
+def selection_weights(
+    sides: Sides,
+    chosen: Rows,
+    others: Rows,
+    share: float,
+    further: Callable[[Rows], dict[str, Any]],
+) -> Callable[[Rows], Floats] | None:
+    """Return one over a row's chance of being chosen, or None if they look picked at random.
+
+    The ``chosen`` are this ``share`` of all rows. They are compared with the ``others`` in the
+    columns, and in the ``further`` values of each row.
+    """
+    chosen, others = chosen.at_most(MODEL_ROWS), others.at_most(MODEL_ROWS)
+    if min(len(np.unique(rows.cluster)) for rows in (chosen, others)) < 5:
+        return None
+    table = partial(_as_table, sides.fit.samples.schema.columns, further)
+    clusters = np.append(chosen.cluster, others.cluster)
+    grouped = len(np.unique(clusters)) < len(clusters)
+    design = Design(None, None, chosen.cluster, others.cluster) if grouped else Design()
+    tables = open_tables(table(chosen), table(others), design)
+    assert tables.test is not None
+    chance = p_value(prepare(tables.train, tables.test, sides.fit.samples.seeds, automatic=True))
+    if chance >= _DEPENDENT:
+        return None
+    fit = weigh(None, tables)
+    unmatched = fit.report.unmatched_share * (1 - share)
+    if chance < _SURELY_DEPENDENT and unmatched > _UNCOVERED + _STRAY_ROWS / len(chosen):
+        columns = fit.report.unmatched_columns
+        cause = f", because of {listed(columns)}" if columns else ""
+        raise UncoveredError(f"{unmatched:.0%} of the rows resemble none of them{cause}")
+    return partial(_inverse_chance, fit.weighter, table, (1 - share) / share)
+
+
+def _inverse_chance(weighter: Any, table: Callable[[Rows], Any], odds: float, rows: Rows) -> Floats:
+    return 1 + odds * weighter.predict(table(rows)) if len(rows) else np.empty(0)
+
+
+def _as_table(columns: Any, further: Callable[[Rows], dict[str, Any]], rows: Rows) -> Any:
+    found = {}
+    for column, cells in zip(columns, rows.coded.T, strict=True):
+        values = pa.array(cells, from_pandas=True)
+        found[column.name] = values.dictionary_encode() if column.kind == "text" else values
+    return pa.table(further(rows) | found)
+
+
+def require_out_of_sample(sides: Sides, of_classes: bool) -> None:
+    """Refuse training predictions that follow their own outcomes as the test predictions cannot.
+
+    A line in the columns is taken off the predictions. What is left of honest ones varies as much
+    on the weighted training rows as on the test rows. Those that saw their outcomes vary more, and
+    with those outcomes.
+    """
+    train, test = (side.for_model.at_most(_CHECKED_ROWS) for side in (sides.train, sides.test))
+    if min(len(train), len(test)) < _LEAST_CHECKED or sides.fit.report.verdict == "poor overlap":
+        return
+    for name in ("predicted", "baseline"):
+        if getattr(train, name) is not None:
+            own, later = (replace(rows, predicted=getattr(rows, name)) for rows in (train, test))
+            if _compare(own, later, sides.is_text, of_classes).is_in_sample:
+                raise ValueError(
+                    f"{name}[0] follows y_train far more closely than {name}[1] could follow its "
+                    "own outcomes, so the model has seen these training rows, and its score on "
+                    "them says nothing of new ones. Pass out-of-sample predictions, as from "
+                    "cross_val_predict, or rows that the model never saw."
+                )
+
+
+class _Comparison(NamedTuple):
+    """The training and the test predictions, beyond a line in the columns."""
+
+    ratio: float = 0.0  # of their variances
+    deviations: float = 0.0  # by which those differ
+    explained: float = 0.0  # the squared correlation with the training outcomes
+    slope: float = 0.0  # of the outcomes on the predictions
+
+    @property
+    def is_in_sample(self) -> bool:
+        least = _FLAWLESS_RATIO if self.explained > _FLAWLESS else _IN_SAMPLE_RATIO
+        is_unlike = self.ratio > least and self.deviations > _IN_SAMPLE_DEVIATIONS
+        # A model may use columns that we lack. It is then no more right than it expects to be.
+        too_right = self.explained > _FLAWLESS or self.slope > _TOO_RIGHT
+        return is_unlike and too_right and self.explained > _LEAST_EXPLAINED
+
+
+def _compare(train: Rows, test: Rows, is_text: list[bool], of_classes: bool) -> _Comparison:
+    predicted = np.vstack([train.predicted, test.predicted])
+    y, predicted = _comparable(train.y, predicted) if of_classes else (train.y[:, None], predicted)
+    predicted = predicted if of_classes else predicted.mean(axis=1, keepdims=True)
+    if not (scale := predicted.std()):
+        return _Comparison()
+    shares = [rows.weighted / rows.weighted.sum() for rows in (train, test)]
+    weight = np.concatenate([np.sqrt(rows.share * rows.weighted) for rows in (train, test)])
+    cluster = np.unique(np.append(train.cluster, test.cluster), return_inverse=True)[1]
+    coded, fold, center = np.vstack([train.coded, test.coded]), cluster % 4, predicted.mean(axis=0)
+    predicted, y = (predicted - center) / scale, (y - center) / scale
+    line = fit_ridge(coded, is_text, predicted, weight / weight.mean(), fold).predict(coded, fold)
+    own, other = np.split(predicted - line, [len(train)])
+    left = y - line[: len(train)]
+    squares, products, later = (
+        np.sum(a * b, axis=1) for a, b in [(own, own), (own, left), (other, other)]
+    )
+    # Noise that has nothing to do with the outcomes, such as that between folds, must not count.
+    smaller = min(squares, products, key=lambda values: shares[0] @ values)
+    first, second = shares[0] @ smaller, shares[1] @ later
+    parts = np.append(shares[0] * (smaller - first), shares[1] * (second - later))
+    error = np.linalg.norm(np.bincount(cluster, parts))
+    both, tiny = shares[0] @ products, np.finfo(float).eps
+    slope = both / (shares[0] @ squares + tiny)
+    explained = slope * both / (shares[0] @ np.sum(left**2, axis=1) + tiny)
+    return _Comparison(first / (second + tiny), (first - second) / (error + tiny), explained, slope)
+
+
+def _comparable(y: Floats, predicted: Floats) -> tuple[Floats, Floats]:
+    """Return whether each outcome is of the commonest classes, and what was predicted of that."""
+    common = np.argsort(-np.bincount(y.astype(np.intp)), kind="stable")[:3]
+    scores = predicted[:, 1:]
+    are_chances = scores.size and scores.min() >= 0 and scores.max() <= 1
+    chances = scores[:, common] if are_chances else 1.0 * (predicted[:, :1] == common)
+    return 1.0 * (y[:, None] == common), chances

@@ -1,0 +1,135 @@
+"""Measure the influence function of a user's metric by calling it with changed weights.
+
+Similar rows share one measurement. A bootstrap over the clusters then checks the result, and gives
+the variance that it misses: that within those cells, and that of a metric with jumps.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn import metrics as scikit
+
+from .._types import Floats, Indices, sum_by
+from .metrics import Linear, Metric, UndefinedError, known_as, n_independent
+from .rows import Rows
+
+Restore = Callable[[Rows], tuple[Any, Any]]  # the outcomes and predictions as the user gave them
+
+_CELLS = 64  # enough to guide the outcome model; the bootstrap finds the rest
+_DRAWS = 100  # even if the cells explain nothing, the standard error is then right to 7%
+_STEP = 0.25  # of a cell's weight: small for a curved metric, yet large enough to move a median
+_ROUNDING = 1e-12
+
+
+def check_function(function: Any) -> None:
+    try:
+        inspect.signature(function).bind(None, None, sample_weight=None)
+    except (TypeError, ValueError):
+        raise ValueError(
+            "metric must be a name such as 'accuracy', a function that can be called as "
+            f"metric(y, predicted, sample_weight=weights), or a list of them, got {function!r}."
+        ) from None
+
+
+def custom_metric(function: Any, restore: Restore, of_classes: bool) -> Metric:
+    """Wrap a function. It is always called, even if it is scikit-learn's for a named metric."""
+    name = getattr(getattr(function, "func", function), "__name__", "<unnamed>")
+    linearize = partial(_linearize, function, restore, of_classes)
+    shortcut = partial(_value, function, restore)
+    if getattr(scikit, name, None) is function and (twin := known_as(name)):
+        return replace(
+            twin, linearize=linearize, reads="given", of_a_class=False, shortcut=shortcut
+        )
+    # scikit-learn's rule for names, which most other metrics follow too.
+    is_loss = name.endswith(("_loss", "_error", "_deviance"))
+    higher = True if name.endswith("_score") else False if is_loss else None
+    return Metric(
+        "score" if name[0] == "<" else name, linearize, "given", higher, shortcut=shortcut
+    )
+
+
+def checked(linear: Linear) -> Linear:
+    """Scale the influences to fit any bootstrap, so that the rest is uncorrelated with them."""
+    if linear.draws is None:
+        return linear
+    (expected, both), (_, seen) = np.cov(linear.draws)
+    varies = np.ptp(linear.draws[1]) > _ROUNDING * abs(linear.value)
+    scale = both / expected if expected and varies else 0.0
+    rest = max(seen - scale * both, 0) if varies else 0.0
+    return linear._replace(influence=lambda rows: scale * linear.influence(rows), rest=rest)
+
+
+def _value(function: Any, restore: Restore, rows: Rows) -> float:
+    return _call(function, restore(rows), rows.share)
+
+
+def _call(function: Any, given: tuple[Any, Any], share: Floats) -> float:
+    try:
+        result = function(*given, sample_weight=share * (len(share) / share.sum()))
+    except ValueError as error:
+        raise UndefinedError(f"it raised this error: {str(error).rstrip('.')}") from error
+    if np.ndim(result) or np.asarray(result).dtype.kind not in "biuf":
+        raise TypeError(f"metric must return one number, got {result!r}.")
+    if not np.isfinite(result):
+        raise UndefinedError(f"it returned {result}")
+    return float(result)
+
+
+def _linearize(
+    function: Any, restore: Restore, of_classes: bool, rows: Rows, positive: int | None
+) -> Linear:
+    at, cell_of = partial(_call, function, restore(rows)), _cells(rows, of_classes)
+    value, cell = at(rows.share), cell_of(rows)
+    masses, slopes = sum_by(cell, rows.share, _CELLS), np.zeros(_CELLS)
+    for index in np.flatnonzero(masses):
+        added = _STEP * masses[index]
+        slopes[index] = (at(rows.share * (1 + _STEP * (cell == index))) - value) * (1 + 1 / added)
+    slopes -= masses @ slopes
+    # The same draws for any predictions, so that two models' can be paired.
+    cluster, rng = np.unique(rows.cluster, return_inverse=True)[1], np.random.default_rng(0)
+    draws = np.ones(cluster.max() + 1) if rows.counts is None else sum_by(cluster, rows.counts)
+    changes = np.empty((2, _DRAWS))
+    for draw in range(_DRAWS):
+        share = rows.share * (rng.gamma(draws) / draws)[cluster]
+        changes[:, draw] = share @ slopes[cell] / share.sum(), at(share) - value
+    support = n_independent(rows, rows.share)
+    return Linear(value, lambda other: slopes[cell_of(other)], support, draws=changes)
+
+
+def _cells(rows: Rows, of_classes: bool) -> Callable[[Rows], Indices]:
+    """Cut by what most metrics depend on: the kind of outcome, and then the error."""
+    outcomes, most = np.unique(rows.y), _CELLS // 8
+    bounds = outcomes[:-1] if len(outcomes) <= most else _edges(rows.y, 4)
+
+    def split(rows: Rows) -> tuple[Indices, Floats]:
+        kind, last = np.searchsorted(bounds, rows.y), rows.predicted[:, -1]
+        if not of_classes:
+            return kind, last if len(outcomes) <= most else rows.y - last
+        y, width = rows.y.astype(np.intp), rows.predicted.shape[1]
+        own = rows.predicted[np.arange(len(y)), 1 + y] if width > 1 else last
+        return 2 * (y % most) + (rows.predicted[:, 0] == y), own
+
+    kind, values = split(rows)
+    kinds = np.unique(kind).tolist()
+    count = _CELLS // len(kinds)
+    edges = {own: _edges(values[kind == own], count) for own in kinds}
+
+    def cell_of(rows: Rows) -> Indices:
+        kind, values = split(rows)
+        cell = np.zeros(len(rows), dtype=np.intp)
+        for index, own in enumerate(kinds):
+            cell[kind == own] = index * count + np.searchsorted(edges[own], values[kind == own])
+        return cell
+
+    return cell_of
+
+
+def _edges(values: Floats, count: int) -> Floats:
+    """Give few values a cell each, and else cut more finely in the tails, which differ most."""
+    if len(distinct := np.unique(values)) <= count:
+        return distinct[:-1]
+    return np.quantile(values, (1 - np.cos(np.linspace(0, np.pi, count + 1)[1:-1])) / 2)

@@ -1,0 +1,138 @@
+"""Split an estimate's change from the uncorrected figure among the columns.
+
+A model of the figure's pseudo-outcome on the columns alone says how much of the change each column
+brings about. What it cannot place is shared out in proportion, and widens the intervals.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._types import Floats, Indices
+from .calibration import Line, with_ones
+from .influence import Grid, Influence, Influences, PointEstimate
+from .outcome_model import Inputs, OutcomeModel, fit_outcome_model, membership
+from .rows import Rows
+
+OUTCOME = "outcome"
+_PAIRS = 2000  # of a training and a test row; their noise is then below the samples' own
+
+
+class _Parts(NamedTuple):
+    values: Floats
+    influences: list[Influence]
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """What it takes to explain one estimate. With margins there is no ``test``."""
+
+    names: tuple[str, ...]  # of the columns, or of each balanced feature's column
+    is_text: list[bool]
+    grid: Grid
+    train: Rows
+    test: Rows | None
+    pseudo_outcomes: Floats
+    subgroup: int
+    uncorrected: float
+    assumed: PointEstimate  # under covariate shift alone
+    final: PointEstimate
+
+    def __call__(self) -> dict[str, PointEstimate]:
+        grid = replace(self.grid, n_subgroups=1)
+        own = self.train.subgroup == self.subgroup
+        train, target = _alone(self.train[own]), self.pseudo_outcomes[own, None]
+        names = list(dict.fromkeys(self.names))
+        parts = _Parts(np.zeros(len(names)), [Influence()] * len(names))
+        if np.count_nonzero(train.weighted) > 1 and self.test is None:
+            parts = _of_margins(train, target, np.array(list(map(names.index, self.names))), grid)
+        elif np.count_nonzero(train.weighted) > 1 and self.test is not None:
+            test = _alone(self.test[self.test.subgroup == self.subgroup])
+            parts = _of_rows(train, test, target, self.is_text, grid) if len(test) else parts
+        assumed = self.assumed.straightened()
+        before = grid.totals(train, train.share, target).influences().of_figure(0, 0)
+        rest = assumed.best - self.uncorrected - parts.values.sum()
+        unplaced = assumed.population - before - sum(parts.influences, Influence())
+        sizes = np.abs(parts.values) if parts.values.any() else np.ones(len(names))
+        found = {
+            f"{name} (column)" if name == OUTCOME else name: PointEstimate(
+                float(value + share * rest),
+                own + unplaced * share + Influence.independent(name, share * (1 - share) * rest**2),
+            )
+            for name, value, own, share in zip(names, *parts, sizes / sizes.sum(), strict=True)
+        }
+        if self.final.value != self.assumed.value or self.final.carried:
+            change = self.final - self.assumed
+            found[OUTCOME] = replace(change, rows=None, bounds=(-np.inf, np.inf))
+        return found
+
+
+def _alone(rows: Rows) -> Rows:
+    share = rows.share / (rows.share.sum() or 1)
+    return replace(rows, share=share, subgroup=0 * rows.subgroup, batch=None)
+
+
+def _of_rows(train: Rows, test: Rows, target: Floats, is_text: list[bool], grid: Grid) -> _Parts:
+    rng, count = np.random.default_rng(0), len(is_text)
+    model = fit_outcome_model(train, target[:, [0, 0]], Inputs(), is_text, grid, rng)
+    features, slopes = model.ridge.features, model.ridge.slopes[..., 0].mean(axis=0) * model.scale
+    owner = np.array([v.column for v in features.plain + features.squared], dtype=np.intp)
+    by_column = membership(owner, count, slopes)
+
+    def additive(rows: Rows) -> Floats:
+        values = (by_column @ features.of(rows.coded).T).T
+        for lookup in (lookup for fold in model.levels for lookup in fold):
+            scale = model.multiples[0] * model.scale[0] / len(model.levels)
+            values[:, lookup.column] += scale * lookup.of(rows.coded[:, lookup.column])
+        return values
+
+    before, after = (grid.totals(rows, rows.share, additive(rows)) for rows in (train, test))
+    gap = features.total(test.coded, test.share) - features.total(train.coded, train.share)
+    gaps = membership(owner, count, gap).toarray()
+    fitted = model.effects(train, target - model.predict(train), gaps)[1]
+    of_trees, variances = _of_trees(model, train, test, rng)
+    first, second = before.influences(), after.influences()
+    influences = [
+        second.of_figure(column, 0)
+        - first.of_figure(column, 0)
+        + Influence({first.source: fitted[0, column]})
+        + Influence.independent(("trees", column), variances[column])
+        for column in range(count)
+    ]
+    return _Parts((after.means - before.means)[:, 0] + of_trees, influences)
+
+
+def _of_trees(
+    model: OutcomeModel, train: Rows, test: Rows, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Swap one column between paired rows, both ways: Shapley's value, if columns act in twos."""
+    steps = (np.arange(_PAIRS) + 0.5) / _PAIRS
+    paired = [
+        rows.coded[rng.permutation(np.searchsorted(np.cumsum(rows.share)[:-1], steps))]
+        for rows in (train, test)
+    ]
+    coded, other = np.vstack(paired), (np.arange(2 * _PAIRS) + _PAIRS) % (2 * _PAIRS)
+    folds = np.zeros((max(len(model.trees), 1), coded.shape[1], _PAIRS))
+    for own, trees in zip(folds, model.trees, strict=False):
+        forward, backward = np.split(trees.changes(coded, other), 2, axis=1)
+        own[trees.columns] = (forward - backward) / 2 * model.multiples[0] * model.scale[0]
+    means, size = folds.mean(axis=2), min(len(train), len(test), _PAIRS)
+    jackknife = (len(means) - 1) * means.var(axis=0)
+    return means.mean(axis=0), jackknife + folds.mean(axis=0).var(axis=1) / size
+
+
+def _of_margins(train: Rows, target: Floats, owner: Indices, grid: Grid) -> _Parts:
+    weight, features = train.weighted / train.weighted.sum(), with_ones(train)
+    line = Line.of(features.T * weight @ features, features.T * weight @ target)
+    count, centered = owner.max() + 1, train.coded - line.center
+    additive = (membership(owner, count, line.slopes[:, 0]) @ train.coded.T).T
+    before = grid.totals(train, train.share, additive)
+    residual = target[:, 0] - weight @ target - centered @ line.slopes[:, 0]
+    gaps = membership(owner, count, -train.share @ train.coded)
+    scale = weight * residual if train.counts is None else weight * residual / np.sqrt(train.counts)
+    moved = membership(grid.slot(train), grid.n_slots, scale) @ centered
+    sampled = before.influences()
+    matrix = (gaps @ line.inverse @ moved.T)[:, None] - sampled.matrix
+    found = Influences(matrix, sampled.freedom, sampled.source)
+    return _Parts(-before.means[:, 0], [found.of_figure(column, 0) for column in range(count)])

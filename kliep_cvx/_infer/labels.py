@@ -1,0 +1,195 @@
+"""The estimate from labelled test rows, which needs no assumption about the outcome.
+
+The outcome model only narrows it: a multiple of what that expects is taken off the labelled rows,
+and added back over all test rows.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from .._types import Floats
+from .assumptions import UncoveredError, selection_weights
+from .doubly_robust import Carried, rest_of
+from .estimand import Estimand, Linearized
+from .influence import Grid, Influence, PointEstimate, covariance
+from .outcome_model import OutcomeModel
+from .rows import Rows, Sides
+
+_PRIOR_LABELS = 10  # for using all of the outcome model: so few cannot show that it has failed
+# A few labels can miss a rare or a long tail. So where they vary less than the training rows, those
+# count as a variance with so many degrees of freedom.
+_PRIOR_FREEDOM = 10
+_LEAST_IN_A_SUBGROUP = 5  # labels; with fewer, the allowance for drift says more
+_TOO_FEW = "they are too few to measure chance by"
+_OWN_SHAPE_ROWS = 50  # a subgroup with fewer training rows takes the shape of all of them
+
+
+class Labelled(NamedTuple):
+    """One figure from the labels, and how far they lie from the estimate without them."""
+
+    estimate: PointEstimate
+    change: PointEstimate
+    n_labels: int
+
+
+def from_labels(
+    sides: Sides, estimand: Estimand, grid: Grid, carried: Carried
+) -> tuple[dict[tuple[int, int], Labelled | str], str]:
+    """Return each figure, or why the labels give none; and how the labelled rows were picked."""
+    assert carried.model is not None
+    assert carried.test is not None
+    rows = sides.test.labelled()
+    if not len(rows):
+        return {}, "at random"
+    if len(rows) == 1:
+        return dict.fromkeys(carried.estimates, _TOO_FEW), "at random"
+    _refuse_placeholders(rows.y, sides.train.for_metric.y, estimand)
+    chance, picked = _chances(sides, rows, carried.model)
+    rows = replace(rows, share=rows.share / chance, chance=chance)
+    linearized, guess = Linearized.of(estimand, rows), carried.model.predict(rows)
+    totals = [grid.totals(rows, rows.share, v) for v in (linearized.pseudo_outcomes(rows), guess)]
+    seen, guessed, expected = (own.influences() for own in (*totals, carried.test))
+    gaps, squares = carried.test.means - totals[1].means, totals[0].squares
+    unlabelled = grid.totals(rows, rows.share * np.sqrt(1 - chance), guess[:, :0]).squares
+    least = 2 if grid.n_subgroups == 1 else _LEAST_IN_A_SUBGROUP
+    found: dict[tuple[int, int], Labelled | str] = dict(linearized.undefined)
+    for at, linear in linearized.linears.items():
+        metric, subgroup = at
+        clusters = rows.cluster[rows.subgroup == subgroup]
+        if len(np.unique(clusters)) < least and rows.counts is None:
+            found[at] = _TOO_FEW
+            continue
+        assumed, curve, units = carried.estimates.get(at), linear.curve, 1.0
+        if curve and assumed and assumed.curve:
+            curve, units = curve.extended(assumed.curve), curve.scale / assumed.curve.scale
+        labels = _Labels(
+            PointEstimate(
+                linear.value,
+                seen.of_figure(*at) + rest_of(linear, "labels", at),
+                support=linear.support,
+                bounds=estimand.bounds(metric),
+                bias=linear.bias,
+                curve=curve,
+            ),
+            guessed.of_figure(*at) * units,
+            expected.of_figure(*at) * units,
+            gaps[at] * units,
+            _like_these(carried, at, units),
+            totals[0].mass[subgroup] ** 2 / squares[subgroup],
+            unlabelled[subgroup] / squares[subgroup],
+            at,
+        )
+        change = labels.adjusted(1.0, math.inf) - assumed if assumed else PointEstimate(math.nan)
+        found[at] = Labelled(labels.adjusted(labels.slope, _PRIOR_FREEDOM), change, len(clusters))
+    return found, picked
+
+
+class _Labels(NamedTuple):
+    """One figure of the labelled rows alone, and what the outcome model expects of it."""
+
+    alone: PointEstimate
+    guessed: Influence  # on the labelled rows
+    expected: Influence  # on all test rows
+    gap: float  # between those two means
+    training: "_Training"
+    size: float
+    unseen: float  # the share of the variance that is left, now that these rows are known
+    source: tuple[int, int]
+
+    @property
+    def slope(self) -> float:
+        """The multiple of the outcome model that leaves the least variance."""
+        known = self.guessed - self.expected
+        best = covariance(self.alone.population, known) / known.variance if known.variance else 1
+        return float(
+            np.clip((self.size * best + _PRIOR_LABELS) / (self.size + _PRIOR_LABELS), 0, 1)
+        )
+
+    def adjusted(self, slope: float, prior_freedom: float) -> PointEstimate:
+        left = self.alone.population - self.guessed * slope
+        variance, lean, kurtosis = self.training.shape(slope)
+        trust = 1 / (1 + 2 * self.size / max(kurtosis - 1, 1) / prior_freedom)
+        shortfall = trust * (variance / self.size - left.variance)
+        left += Influence.independent(("shortfall", self.source), shortfall)
+        left = replace(left, freedom=self.alone.population.freedom)
+        return replace(
+            self.alone,
+            value=self.alone.value + slope * self.gap,
+            population=left + self.expected * slope,
+            rows=left * math.sqrt(self.unseen) if self.unseen > 1e-12 else Influence(),
+            lean=lean / self.size,
+        )
+
+
+class _Training(NamedTuple):
+    """Training rows that show how labels like these vary."""
+
+    share: Floats
+    seen: Floats
+    expected: Floats
+
+    def shape(self, slope: float) -> tuple[float, float, float]:
+        """Return the residuals' variance, their third moment over that, and their kurtosis."""
+        left = self.seen - slope * self.expected
+        left = left - self.share @ left
+        if not (variance := float(self.share @ (squares := left * left))):
+            return 0.0, 0.0, 3.0
+        relative = squares / variance
+        return variance, float(self.share @ (relative * left)), float(self.share @ relative**2)
+
+
+def _like_these(carried: Carried, at: tuple[int, int], units: float) -> _Training:
+    assert carried.expected is not None
+    weight = carried.rows.weighted
+    own = (carried.rows.subgroup == at[1]) & (weight > 0)
+    own = own if own.sum() >= _OWN_SHAPE_ROWS else weight > 0
+    seen, expected = (values[own, at[0]] for values in (carried.pseudo_outcomes, carried.expected))
+    return _Training(weight[own] / weight[own].sum(), seen * units, expected * units)
+
+
+def _chances(sides: Sides, rows: Rows, model: OutcomeModel) -> tuple[Floats, str]:
+    if rows.chance is not None:
+        return rows.chance, "with the chances in label_chance"
+    everyone = sides.test.for_model
+    others = everyone[np.isnan(everyone.y) & (everyone.share > 0)]
+    share = 1 - len(others) / np.count_nonzero(everyone.share)
+    share = share if sides.test.is_whole else len(rows) / sides.test.stream.n_rows
+    try:
+        weights = selection_weights(sides, rows, others, share, partial(_what_matters, model))
+    except UncoveredError as error:
+        raise ValueError(
+            f"The labelled test rows were not picked at random: {error}. Nothing can stand for "
+            "those. Label a random few of all test rows, or leave y_test out."
+        ) from None
+    if weights is None:
+        return np.full(len(rows), share), "at random"
+    return 1 / weights(rows), "by their columns and predictions, which weights have undone,"
+
+
+def _what_matters(model: OutcomeModel, rows: Rows) -> dict[str, Any]:
+    """Return what else a row may have been picked by."""
+    found = {"the expected outcome": model.predict(rows)[:, 0], "test_weight": rows.share}
+    if model.inputs.has_subgroups:
+        found["by"] = pa.array(rows.subgroup).dictionary_encode()
+    for name in ("predicted", "baseline"):
+        if (predicted := getattr(rows, name)) is not None:
+            found[name] = predicted[:, -1] if predicted.shape[1] <= 3 else predicted[:, 0]
+            if predicted.shape[1] > 3:
+                found[f"the confidence of {name}"] = predicted[:, 1:].max(axis=1)
+    return found
+
+
+def _refuse_placeholders(labels: Floats, known: Floats, estimand: Estimand) -> None:
+    values, counts = np.unique(labels, return_counts=True)
+    value, is_number = values[counts.argmax()], not (estimand.classes or estimand.are_shares)
+    beyond = not known.min() <= value <= known.max() and np.ptp(known) > 0
+    if is_number and beyond and counts.max() > max(len(labels) / 2, _PRIOR_LABELS):
+        raise ValueError(
+            f"y_test is {value:g} on most rows, which is beyond every outcome in y_train. Put NaN "
+            "or None on the rows without a label."
+        )

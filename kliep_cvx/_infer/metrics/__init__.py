@@ -1,1 +1,0 @@
-"""What is estimated: a figure of weighted rows, and how each row moves it."""

@@ -1,0 +1,301 @@
+"""Compare each batch of test rows with the training rows, and estimate a figure in each."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+from sklearn.base import clone
+
+from .._progress import Progress
+from .._report.result import Report
+from .._sampling.design import Tables
+from .._shift.two_sample_test import ALPHA
+from .._sklearn.kliep import KLIEP
+from .._sklearn.weighing import weigh, with_own_design
+from .._sklearn.weighter import is_fitted, unwrap
+from .._tables.frames import as_container, column_names
+from .._types import Floats, Indices
+from .answer import Answer, answer, present
+from .batch_table import Monitoring
+from .estimand import ask_mean, ask_score
+from .functions import Drift
+from .question import Question, checked_drift, checked_level, open_arguments, pose, with_history
+from .results import Estimate
+from .values import MISSING, Categories, on_the_wall_clock, take_column, without_column
+
+TOO_FEW, FAILED = "too few rows", "not compared"
+_LEAST_ROWS = 10  # with fewer, "no shift" would say nothing
+_LEAST_GROUPS = 5  # one for each fold
+_FEW_BATCHES = 50  # so few are never taken for an id
+_LEADING = 3  # columns
+_LEAST_CONTRIBUTION = 0.1
+_BATCHES_PER_JOB = 4  # that are sent at a time, so that the progress bar moves
+
+
+class _Batch(NamedTuple):
+    """What became of one batch. Without a report, ``verdict`` and ``note`` say why."""
+
+    report: Report | None = None
+    answer: Answer | None = None
+    verdict: str = ""
+    note: str = ""
+
+
+def monitor(
+    X_train: Any,
+    X_test: Any,
+    by: Any,
+    *,
+    period: str | None = None,
+    y_train: Any = None,
+    predicted: Any = None,
+    metric: Any = None,
+    baseline: Any = None,
+    positive: Any = None,
+    threshold: float | None = None,
+    y_test: Any = None,
+    label_chance: Any = None,
+    drift: Drift = "auto",
+    train_batches: Any = None,
+    weighter: Any = None,
+    level: float = 0.95,
+    train_weight: Any = None,
+    test_weight: Any = None,
+    train_groups: Any = None,
+    test_groups: Any = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> Monitoring:
+    """Compare each batch of test rows with the training rows, and estimate a figure in each.
+
+    Parameters
+    ----------
+    X_train, X_test : array or data frame
+        As for :meth:`KLIEP.fit`. ``X_test`` holds all the batches.
+    by : str or array of shape (n_test,)
+        Each test row's batch or date, or the name of such a column, which is then not compared. If
+        ``X_train`` has that column too, a label is compared with its own training rows, where there
+        are any. A period or a new label is compared with all, whose batches are then its history.
+    period : {"day", "week", "month", "quarter", "year"}, optional
+        How to cut dates. By default, the shortest that gives at most 36 batches.
+    y_train : array, optional
+        Asks for an estimate in each batch: of the mean, or with ``predicted``, of ``metric``.
+    predicted, metric, baseline, positive, threshold, y_test, label_chance, level
+        As for :func:`estimate_score`, for one metric and all rows of ``X_test``.
+    drift, train_batches
+        As for :func:`estimate_mean`. Each labelled batch joins the history of the later ones.
+    weighter : KLIEP or LogLinearKLIEP, optional
+        A copy with its settings is fitted to each batch; by default ``KLIEP()``.
+    train_weight, test_weight, train_groups, test_groups : array, optional
+        As for :meth:`KLIEP.fit`.
+    n_jobs : int, optional
+        How many processes work on the batches; -1 is one for each core.
+    verbose : bool, default False
+        Whether to show a progress bar on standard error.
+
+    Returns
+    -------
+    Monitoring
+        A row for each batch. Doubts about a batch are in its ``note``, and raise no warning.
+    """
+    given = dict(locals(), by=None)
+    level, allowance = checked_level(level), checked_drift(drift)
+    weighter = KLIEP() if weighter is None else unwrap(weighter)
+    tables = _open(as_container(X_train), as_container(X_test), by, given)
+    if is_fitted(weighter) and any(f.weighted or f.grouped for f in weighter._result.fingerprints):
+        tables = with_own_design(weighter, tables)
+    question = _pose(tables, given)
+    categories = Categories.learn([tables.values["batches"]], period)
+    batches = _rows_by_name(tables.values["batches"], categories)
+    if len(batches) > max(_FEW_BATCHES, sum(map(len, batches.values())) / 2) and period is None:
+        raise ValueError(
+            f"by has {len(batches):,} different values in {tables.sides[1].n_rows:,} rows. Give "
+            "labels that many rows share, or dates."
+        )
+    own_rows: dict[str, Indices] = {}
+    pooled = question
+    if (stream := tables.values.get("own batches")) is not None:
+        past = Categories.learn([stream], categories.period)
+        own_rows = {} if categories.are_periods else _rows_by_name(stream, past)
+        is_history = 2 <= len(past.names) <= stream.n_rows / 2
+        if question and is_history and "batch" not in question.train:
+            pooled = with_history(question, stream, past)
+    jobs = (
+        _job(tables, own_rows.get(name), rows, question if name in own_rows else pooled, weighter)
+        for name, rows in batches.items()
+    )
+    results = dict(zip(batches, _run(list(jobs), n_jobs, verbose), strict=True))
+    failures = [result.note for result in results.values() if result.verdict == FAILED]
+    if failures and not any(result.report for result in results.values()):
+        raise ValueError(failures[0])
+    estimates = dict(_estimates(results, batches, categories.are_periods, level, allowance))
+    return _table(batches, results, estimates, question is not None)
+
+
+def _open(X_train: Any, X_test: Any, by: Any, given: dict[str, Any]) -> Tables:
+    """Take a named column out of both tables, since it would differ in every batch."""
+    own = None
+    if np.isscalar(by):
+        key, by = by, take_column(X_test, by, "by", "X_test")
+        names = column_names(X_train)
+        if str(key) in names if names else X_train.shape[1:] == X_test.shape[1:]:
+            own = on_the_wall_clock(take_column(X_train, key, "by", "X_train"))
+            X_train = without_column(X_train, key)
+        X_test = without_column(X_test, key)
+        if (
+            np.isscalar(given["train_batches"])
+            and given["train_batches"] == key
+            and own is not None
+        ):
+            given["train_batches"] = None  # that column is the history already
+    given |= {"batches": on_the_wall_clock(by), "own batches": own}
+    return open_arguments(X_train, X_test, given, collect=True)
+
+
+def _pose(tables: Tables, given: dict[str, Any]) -> Question | None:
+    predicted, metric = given["predicted"], given["metric"]
+    if (predicted is None) != (metric is None) or (
+        given["baseline"] is not None and metric is None
+    ):
+        raise ValueError("A score needs both predicted and metric, and a baseline needs a score.")
+    if all(given[name] is None for name in ("y_train", "y_test", "predicted", "train_batches")):
+        return None
+    options = {name: given[name] for name in ("metric", "positive", "threshold")}
+    question = pose(tables, ask_mean if predicted is None else partial(ask_score, **options))
+    if question.estimand.keys:
+        raise ValueError(
+            "monitor follows one figure. Give one metric, or compare y_train with one class."
+        )
+    return question
+
+
+def _rows_by_name(stream: Any, categories: Categories) -> dict[str, Indices]:
+    code = stream.then(categories.code, 1).collect()[0].astype(np.intp)
+    sizes = np.bincount(code, minlength=len(categories.names))
+    pieces = np.split(np.argsort(code, kind="stable"), np.cumsum(sizes)[:-1])
+    return {name: rows for name, rows in zip(categories.names, pieces, strict=True) if len(rows)}
+
+
+def _job(
+    tables: Tables, train: Indices | None, test: Indices, question: Question | None, weighter: Any
+) -> Any:
+    values = (question.train, question.test) if question else ({}, {})
+    own = replace(tables, train_values=values[0], test_values=values[1]).only(train, test)
+    for rows, what in zip(own.sides, ("own training rows", "rows"), strict=True):
+        weight = rows.row_weights().collect()[0]
+        if np.count_nonzero(weight) < _LEAST_ROWS and (what == "rows" or train is not None):
+            return delayed(_Batch)(verdict=TOO_FEW, note=f"A batch needs {_LEAST_ROWS} {what}.")
+        groups = rows.groups and len(np.unique(rows.groups.collect()[0][weight > 0]))
+        if groups and groups < _LEAST_GROUPS:
+            return delayed(_Batch)(verdict=TOO_FEW, note=f"A batch needs {_LEAST_GROUPS} groups.")
+    if question is not None:
+        later = dict(own.test_values)
+        if "y" in later and np.isnan(later["y"].collect()[0]).all():
+            del later["y"]  # no fault in one batch of many
+        question = replace(question, train=dict(own.train_values), test=later)
+    return delayed(_compare)(Tables(own.train, own.test), question, clone(weighter))
+
+
+def _compare(tables: Tables, question: Question | None, weighter: Any) -> _Batch:
+    """Compare one batch. What stops it, such as impossible targets, should not stop the rest."""
+    try:
+        fit = weigh(weighter, tables)
+    except ValueError as error:
+        return _Batch(verdict=FAILED, note=str(error))
+    try:
+        return _Batch(fit.report, answer(question, fit) if question else None)
+    except ValueError as error:
+        return _Batch(fit.report, note=str(error))
+
+
+def _run(jobs: list[Any], n_jobs: int | None, verbose: bool) -> list[_Batch]:
+    """Work in rounds, since not every backend of joblib can give results one by one."""
+    count = effective_n_jobs(n_jobs)
+    size, results = 1 if count == 1 else _BATCHES_PER_JOB * count, []
+    with Progress(verbose, len(jobs), "batches") as progress, Parallel(n_jobs) as parallel:
+        for start in range(0, len(jobs), size):
+            for result in parallel(jobs[start : start + size]):
+                results.append(result)
+                progress.step()
+    return results
+
+
+def _estimates(
+    results: dict[str, _Batch],
+    batches: dict[str, Indices],
+    are_periods: bool,
+    level: float,
+    drift: float | None,
+) -> Iterator[tuple[str, Any]]:
+    """Let each batch learn from the labelled ones before it, in the table or among the rows."""
+    answers = {name: result.answer for name, result in results.items() if result.answer}
+    place = {name: at for at, name in enumerate(batches)}
+    observed = {name: own.findings[0].observed for name, own in answers.items() if name != MISSING}
+    for name, own in answers.items():
+        earlier = [
+            drifted
+            for other, found in observed.items()
+            if place[other] < place[name]
+            or (not are_periods and batches[other][0] < batches[name][0])
+            for drifted in found
+        ]
+        yield name, present(own, level, drift, earlier)
+
+
+def _table(
+    batches: dict[str, Indices],
+    results: dict[str, _Batch],
+    estimates: dict[str, Estimate],
+    asked: bool,
+) -> Monitoring:
+    reports = {name: result.report for name, result in results.items() if result.report}
+    shifts = holm([reports[name].p_value if name in reports else math.nan for name in batches])
+    checks = holm([getattr(estimates.get(n), "assumption_p_value", math.nan) for n in batches])
+    rows = []
+    for (name, result), shift, check in zip(results.items(), shifts, checks, strict=True):
+        report, estimate = result.report, estimates.get(name)
+        shifted = report if shift < ALPHA else None
+        row = {
+            "batch": name,
+            "rows": len(batches[name]),
+            "verdict": shifted.verdict if shifted else result.verdict or "no shift",
+            "p_value": float(shift),
+            "kl_divergence": report.kl_divergence if report else math.nan,
+            "leading_columns": _leading(shifted) if shifted else [],
+        }
+        if asked:
+            for key, source in {"estimate": "value", "low": "low", "high": "high"}.items():
+                row[key] = getattr(estimate, source, math.nan)
+            row["no_drift_low"], row["no_drift_high"] = getattr(
+                estimate, "no_drift", [math.nan] * 2
+            )
+            row["drift_source"] = getattr(estimate, "drift_source", None)
+            row |= {"labels": getattr(estimate, "n_labels", 0), "assumption_p_value": float(check)}
+        notes = [result.note, *getattr(estimate or report, "cautions", ())]
+        notes += [] if report is None or report.certified else ["The solve was not certified."]
+        rows.append(row | {"note": " ".join(filter(None, notes))})
+    return Monitoring(rows, reports, estimates)
+
+
+def holm(p_values: list[float]) -> Floats:
+    """Adjust p-values, other than NaN, for the chance of any false alarm among them."""
+    values = np.array(p_values)
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    values[order] = np.maximum.accumulate(values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(values, 1)
+
+
+def _leading(report: Report) -> list[str]:
+    """Name the columns that the search used most, or else those that differ beyond chance."""
+    learned = any(column.contribution for column in report.columns)
+    sizes = {
+        c.name: c.contribution if learned else max(c.ks_before - c.ks_noise, 0) ** 2
+        for c in report.columns
+    }
+    least = min(_LEAST_CONTRIBUTION * sum(sizes.values()), max(sizes.values()))
+    ranked = sorted(sizes, key=lambda name: -sizes[name])[:_LEADING]
+    return [name for name in ranked if sizes[name] >= least > 0]

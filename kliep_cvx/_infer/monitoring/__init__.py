@@ -1,1 +1,0 @@
-"""Compare each of many batches with the training rows."""

@@ -1,1 +1,0 @@
-"""Predict each row's influence on a figure from its columns, cheaply and out of fold."""

@@ -1,0 +1,80 @@
+"""How far outcomes lie from what the columns foretell, as the training rows show it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from .._types import Floats, sum_by
+from .influence import Totals
+from .outcome_model import membership
+from .rows import Rows
+
+_PRIOR_ROWS = 5  # a subgroup with fewer takes its spread more from the others than from itself
+
+
+class Residuals:
+    """Rows x metrics of residuals, weighted to the test population."""
+
+    def __init__(self, rows: Rows, values: Floats, n_subgroups: int) -> None:
+        self.rows, self.values, self.n_subgroups = rows, values, n_subgroups
+        self._share = rows.weighted / rows.weighted.sum()
+        mass = sum_by(rows.subgroup, self._share, n_subgroups)
+        self._within = self._share / np.where(mass > 0, mass, np.inf)[rows.subgroup]
+        self._means = membership(rows.subgroup, n_subgroups, self._within)
+        self.centered = values - (self._means @ values)[rows.subgroup]
+
+    @cached_property
+    def pooled(self) -> Floats:
+        """Return each metric's variance within the subgroups."""
+        return self._share @ self.centered**2
+
+    @cached_property
+    def variances(self) -> Floats:
+        """Return metrics x subgroups."""
+        squares = self.centered**2
+        draws = np.ones(len(squares)) if self.rows.counts is None else self.rows.counts
+        size = sum_by(self.rows.subgroup, draws * (self._share > 0), self.n_subgroups)[:, None]
+        pooled = size * (self._means @ squares) + _PRIOR_ROWS * self.pooled
+        return (pooled / (size + _PRIOR_ROWS)).T
+
+    @cached_property
+    def directions(self) -> Floats:
+        """Return a unit vector for each metric, whose products are the residuals' correlations."""
+        scaled = self._standardized * np.sqrt(self._share)[:, None]
+        sizes, axes = np.linalg.eigh(scaled.T @ scaled)
+        root = axes * np.sqrt(np.maximum(sizes, 0))
+        lengths = np.linalg.norm(root, axis=1, keepdims=True)
+        return np.where(lengths > 1e-6, root / np.maximum(lengths, 1e-6), np.eye(len(root)))
+
+    def variance_of_mean(self, test: Rows, totals: Totals) -> Floats:
+        """Return the variance of the test rows' mean residual, if they vary like these rows."""
+        squares = totals.squares / totals.mass**2
+        cell, first = _cells(test, self.n_subgroups)
+        if len(first) == len(test):
+            return self.variances * squares
+        share = test.share / sum_by(test.subgroup, test.share).clip(1e-300)[test.subgroup]
+        pairs = sum_by(cell, share) ** 2 - sum_by(cell, share**2)
+        pairs = sum_by(test.subgroup[first], pairs, self.n_subgroups)
+        return self.variances * (squares + self._cluster_correlations[:, None] * pairs)
+
+    @property
+    def _standardized(self) -> Floats:
+        deviations = np.sqrt(self.variances.T[self.rows.subgroup])
+        return self.centered / np.where(deviations > 0, deviations, np.inf)
+
+    @property
+    def _cluster_correlations(self) -> Floats:
+        cell, first = _cells(self.rows, self.n_subgroups)
+        share, values = self._share, self._standardized
+        pairs = np.sum(sum_by(cell, share) ** 2) - share @ share
+        if pairs <= 1e-9 * share.max() ** 2:
+            return np.zeros(values.shape[1])
+        totals = membership(cell, len(first), share) @ values
+        return np.clip((np.sum(totals**2, axis=0) - share**2 @ values**2) / pairs, 0, 1)
+
+
+def _cells(rows: Rows, n_subgroups: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a number for each row's cluster within its subgroup, and a row of each."""
+    keys = rows.cluster * n_subgroups + rows.subgroup
+    _, first, cell = np.unique(keys, return_index=True, return_inverse=True)
+    return cell, first

@@ -1,0 +1,352 @@
+"""An estimate, and a table of several."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._report.render import (
+    Block,
+    Displayed,
+    Figures,
+    Headline,
+    Table,
+    listed,
+    plain_fields,
+    shorten,
+)
+from .._report.result import Report
+from .._tables.levels import level_name
+from .influence import PointEstimate
+
+_WEAKEST_FIRST = "typical", "history", "given", "labels", None
+
+
+class Basis(NamedTuple):
+    """What an estimate needs in order to be explained, or to be combined with another."""
+
+    call: int  # only the errors of one call are known together
+    figure: PointEstimate
+    explain: Callable[[], dict[str, PointEstimate]] | None = None
+    note: str = ""  # how the classes were read
+    place: tuple[str, str, str] = ("", "", "")  # its subgroup, arm and metric
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate(Displayed):
+    """A figure in the population that the test rows come from.
+
+    Two estimates of one call subtract and divide: ``found["treated"] - found["control"]``.
+
+    Attributes
+    ----------
+    name : str
+        What is estimated, such as "mean" or "accuracy less the baseline's".
+    value, standard_error : float
+        The estimate, and its sampling error without drift. NaN if the rows give none.
+    low, high : float
+        The interval for the population's value. It allows for drift, and leans towards a long tail.
+    rows_low, rows_high : float
+        The interval for the figure that the test rows themselves will give once all are labelled.
+        NaN without test rows.
+    level : float
+        How often each interval is meant to hold its figure.
+    drift : float
+        The allowance for drift, as a standard deviation in the estimate's units.
+    drift_source : {"labels", "history", "typical", "given"} or None
+        The evidence behind it. None if there are only margins to judge by.
+    no_drift : tuple of float
+        ``low`` and ``high`` as with ``drift=0``.
+    uncorrected : float
+        The same figure on the training rows, without importance weights.
+    n_labels : int
+        How many labelled test rows it rests on.
+    without_labels : float
+        The estimate under covariate shift alone.
+    assumption_p_value : float
+        Of "the labels agree with ``without_labels``"; NaN if there are none.
+    assumption : str
+        What the interval rests on.
+    conclusion : str
+        Of a difference: which side is better or higher, if that can be told. Otherwise empty.
+    cautions : tuple of str
+        Reasons to doubt the interval, or why there is none; usually empty.
+    report : Report
+        The report on the weights.
+    """
+
+    name: str
+    value: float
+    standard_error: float
+    low: float
+    high: float
+    rows_low: float
+    rows_high: float
+    level: float
+    drift: float
+    drift_source: str | None
+    no_drift: tuple[float, float]
+    uncorrected: float
+    n_labels: int
+    without_labels: float
+    assumption_p_value: float
+    assumption: str
+    conclusion: str
+    cautions: tuple[str, ...]
+    report: Report
+    _basis: Basis = field(compare=False)
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        if not isinstance(other, Estimate):
+            return NotImplemented
+        first, second = self._basis, other._basis
+        explain = first.explain and second.explain and partial(_less, first.explain, second.explain)
+        found = self._joined(other, "less", first.figure - second.figure, explain)
+        return replace(
+            found,
+            uncorrected=self.uncorrected - other.uncorrected,
+            without_labels=self.without_labels - other.without_labels,
+            conclusion=found._compared(0, self.name, other.name),
+        )
+
+    def __truediv__(self, other: "Estimate") -> "Estimate":
+        if not isinstance(other, Estimate):
+            return NotImplemented
+        found = self._joined(other, "over", self._basis.figure / other._basis.figure, None)
+        unbounded = f"The {other.name} may be 0, so the ratio has no bound."
+        return replace(
+            found,
+            uncorrected=self.uncorrected / (other.uncorrected or math.nan),
+            without_labels=self.without_labels / (other.without_labels or math.nan),
+            cautions=(*found.cautions, unbounded) if math.isinf(found.high) else found.cautions,
+        )
+
+    def explain(self) -> "Estimates":
+        """Split the change from ``uncorrected`` to ``value`` among its causes.
+
+        Returns
+        -------
+        Estimates
+            A part for each column, largest first, and one named "outcome" for what labels or the
+            latest period show beyond the columns. They sum to the change. A part says how much a
+            column foretells, which need not be what it causes.
+        """
+        if self._basis.explain is None or math.isnan(self.value):
+            raise ValueError(f"The {self.name} cannot be explained. Explain what it is made from.")
+        parts = sorted(self._basis.explain().items(), key=lambda part: -abs(part[1].best))
+        plain = {"uncorrected": math.nan, "without_labels": math.nan, "conclusion": ""}
+        found = {
+            name: self._with(f"part of {name!r}", Basis(self._basis.call, figure), **plain)
+            for name, figure in parts
+        }
+        before, after = (rounded(v, self.high - self.low) for v in (self.uncorrected, self.value))
+        title = f"Why the {self.name} went from {before} to {after}"
+        return Estimates(found, title, is_change=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the attributes, with the report's, as plain values that are valid JSON."""
+        return plain_fields(self)
+
+    def _with(self, name: str, basis: Basis, **changes: Any) -> "Estimate":
+        return replace(
+            self, name=name, _basis=basis, **of_figure(basis.figure, self.level) | changes
+        )
+
+    def _joined(
+        self, other: "Estimate", word: str, figure: PointEstimate, explain: Any
+    ) -> "Estimate":
+        if self._basis.call != other._basis.call:
+            raise ValueError(
+                "Only two results of one call can be combined, since only then is their covariance "
+                "known. Ask for both at once, with by, arm, baseline or a list."
+            )
+        weaker = min(self, other, key=lambda one: _WEAKEST_FIRST.index(one.drift_source))
+        return weaker._with(
+            f"{self.name} {word} {other.name}",
+            self._basis._replace(figure=figure, explain=explain),
+            assumption_p_value=math.nan,
+            conclusion="",
+            cautions=tuple(dict.fromkeys((*self.cautions, *other.cautions))),
+        )
+
+    def _compared(self, even: float, first: str, second: str) -> str:
+        if math.isnan(self.value) or (self.report.verdict == "poor overlap" and not self.n_labels):
+            return "They cannot be compared."
+        if self.low <= even <= self.high:
+            return "No clear difference: the data do not show that either is higher."
+        return f"The {first} is {'higher' if self.low > even else 'lower'} than the {second}."
+
+    def _shown(self, value: float) -> str:
+        return rounded(value, self.no_drift[1] - self.no_drift[0] or self.high - self.low)
+
+    def _between(self, low: float, high: float) -> str:
+        return "" if math.isnan(low) else f"{self._shown(low)} to {self._shown(high)}"
+
+    def _blocks(self) -> Iterator[Block]:
+        interval = f"{100 * self.level:g}% interval"
+        found = f"{self._shown(self.value)} ({interval} {self._between(self.low, self.high)})"
+        found = "no estimate" if math.isnan(self.value) else found
+        yield Headline(f"{self.name} in the test population: {found}")
+        figures = {
+            "uncorrected": self._shown(self.uncorrected),
+            "without the labels": self._shown(self.without_labels) if self.n_labels else "",
+            "covariate shift alone": self._between(*self.no_drift) if self.drift else "",
+            "on these test rows": self._between(self.rows_low, self.rows_high),
+            "verdict on the weights": self.report.verdict,
+        }
+        yield Figures([(label, text) for label, text in figures.items() if text])
+        yield self.conclusion
+        yield from (f"Caution: {text}" for text in self.cautions)
+        yield from (self._basis.note, self.assumption)
+
+
+def of_figure(figure: PointEstimate, level: float) -> dict[str, Any]:
+    """Return the attributes of an `Estimate` that follow from its figure."""
+    straight, known = figure.straightened(), math.nan if math.isnan(figure.value) else 1.0
+    return {
+        "value": figure.best,
+        "standard_error": known * math.sqrt(straight.population.variance),
+        **dict(zip(("low", "high"), figure.interval(level), strict=True)),
+        **dict(zip(("rows_low", "rows_high"), figure.interval(level, of_rows=True), strict=True)),
+        "drift": known * math.sqrt(straight.drift.variance),
+        "no_drift": figure.without_drift().interval(level),
+    }
+
+
+def _less(first: Any, second: Any) -> dict[str, PointEstimate]:
+    own, other, none = first(), second(), PointEstimate(0.0)
+    return {name: own.get(name, none) - other.get(name, none) for name in own | other}
+
+
+@dataclass(frozen=True)
+class _Record:
+    """A row of the data frame: pandas takes an array of dataclasses for a table."""
+
+    name: str
+    value: float
+    standard_error: float
+    low: float
+    high: float
+    rows_low: float
+    rows_high: float
+    uncorrected: float
+    drift: float
+    drift_source: str | None
+    n_labels: int
+    note: str
+
+
+class Estimates(Displayed, Mapping[str, Estimate]):
+    """Several estimates of one call, by name. It prints as a table.
+
+    ``pandas.DataFrame(found)`` has a row for each, as has ``pyarrow.table(found)``. A name of
+    several parts, such as a subgroup and a metric, can be a tuple: ``found["north", "f1"]``.
+    """
+
+    def __init__(self, estimates: Mapping[str, Estimate], title: str, is_change: bool = False):
+        self._estimates, self._title, self._is_change = dict(estimates), title, is_change
+
+    def __getitem__(self, name: Any) -> Estimate:
+        parts = name if isinstance(name, tuple) else (name,)
+        for spell in (str, level_name):
+            if (key := ", ".join(map(spell, parts))) in self._estimates:
+                return self._estimates[key]
+        raise KeyError(f"No estimate is named {name!r}. There are {listed(list(self))}.")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._estimates)
+
+    def __len__(self) -> int:
+        return len(self._estimates)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self._records(), dtype=object)
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        import pyarrow as pa
+
+        return pa.Table.from_pylist(list(map(vars, self._records()))).__arrow_c_stream__(
+            requested_schema
+        )
+
+    def to_dict(self) -> dict[str, dict[str, Any]]:
+        """Return each estimate's attributes under its name, as plain values that are valid JSON."""
+        return {name: estimate.to_dict() for name, estimate in self.items()}
+
+    def _effects(self) -> "Estimates":
+        """Return each later arm less the first, for the command, whose user cannot subtract."""
+        first: dict[tuple[str, str], Estimate] = {}
+        effects = {}
+        for estimate in self.values():
+            subgroup, arm, key = estimate._basis.place
+            if (control := first.setdefault((subgroup, key), estimate)) is not estimate:
+                name = subgroup, f"{arm} less {control._basis.place[1]}", key
+                effects[", ".join(filter(None, name))] = estimate - control
+        return Estimates(effects, "Differences between the arms")
+
+    def _records(self) -> list[_Record]:
+        keys = [own.name for own in fields(_Record)][1:-1]
+        return [
+            _Record(name, note=" ".join(one.cautions), **{key: getattr(one, key) for key in keys})
+            for name, one in self.items()
+        ]
+
+    def _blocks(self) -> Iterator[Block]:
+        every = list(self.values())
+        first, widths = every[0], [one.high - one.low for one in every if one.high > one.low]
+        # Parts of one change share their digits; other rows can be of any size.
+        shown: Any = (
+            (lambda _, v: rounded(v, max(widths, default=0) / 2))
+            if self._is_change
+            else Estimate._shown
+        )
+
+        def between(one: Estimate, low: float, high: float) -> str:
+            return "" if math.isnan(low) else f"{shown(one, low)} to {shown(one, high)}"
+
+        columns = {
+            "": [shorten(name) for name in self],
+            "change" if self._is_change else "estimate": [shown(one, one.value) for one in every],
+            f"{100 * first.level:g}% interval": [between(one, one.low, one.high) for one in every],
+            "covariate shift alone": [
+                between(o, *o.no_drift) if o.drift > 0 else "" for o in every
+            ],
+            "uncorrected": [shown(one, one.uncorrected) for one in every],
+            "labels": [
+                f"{o.n_labels:,}" if o.n_labels and not self._is_change else "" for o in every
+            ],
+        }
+        columns = {title: cells for title, cells in columns.items() if any(cells)}
+        yield Headline(self._title)
+        yield Table(list(columns), list(zip(*columns.values(), strict=True)))
+        yield from self._remarks("", lambda one: [one.conclusion])
+        yield from self._remarks("Caution: ", lambda one: one.cautions)
+        yield from dict.fromkeys(one._basis.note for one in every)
+        if not self._is_change:
+            yield from self._remarks("", lambda one: [one.assumption])
+
+    def _remarks(self, label: str, of: Callable[[Estimate], Any]) -> Iterator[str]:
+        """Say each text once, with the rows that it is about unless that is all of them."""
+        rows: dict[str, list[str]] = {}
+        for name, estimate in self.items():
+            for text in filter(None, of(estimate)):
+                rows.setdefault(text, []).append(name)
+        count = sum(not math.isnan(estimate.value) for estimate in self.values())
+        for text, names in rows.items():
+            is_general = len(names) == len(self) or (not label and len(names) == count)
+            yield f"{label}{text}" if is_general else f"{label}{listed(names)}: {text}"
+
+
+def rounded(value: float, width: float) -> str:
+    """Show the digits that matter beside an interval of this width, and nothing for NaN."""
+    if math.isnan(value):
+        return ""
+    if not 1e-9 < width < 1e12 or width < 1e-12 * abs(value):
+        return f"{value:z.4g}"
+    return f"{value:z,.{max(1 - math.floor(math.log10(width)), 0)}f}"

@@ -1,0 +1,184 @@
+"""A sample as an estimate reads it: each row's columns beside its weight, outcome and predictions.
+
+All rows are only ever visited by ``reduce``, in memory or on Dask. What must be learned from rows
+is learned from a subsample, which a hash of the row's position picks alike in both cases.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from .._sampling.recurrence import with_inferred_clusters
+from .._sklearn.weighing import Fit
+from .._tables.keys import scramble
+from .._tables.stream import RowStream, side_by_side
+from .._types import Floats, Indices
+
+T = TypeVar("T")
+
+MODEL_ROWS = 20_000  # that the outcome model sees; more would gain little and cost much
+METRIC_ROWS = 500_000  # that a metric is computed on; the others enter by their influences
+_MODEL_CELLS = 4_000_000  # 32 MB
+_LEAST_MODEL_ROWS = 2_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of one sample. What the user did not give is None."""
+
+    share: Floats  # of the sample's own weight
+    position: Indices
+    cluster: Indices  # rows of one cluster were drawn together; numbered alike in both samples
+    subgroup: Indices
+    coded: Any = None
+    weight: Any = None  # the importance weight of a training row
+    counts: Any = None  # of the draws that a row stands for, in a table of counts
+    y: Any = None  # a number, or the position of a class; NaN on a test row without a label
+    predicted: Any = None
+    baseline: Any = None
+    arm: Any = None
+    batch: Any = None
+    chance: Any = None  # of being labelled
+
+    def __len__(self) -> int:
+        return len(self.share)
+
+    def __getitem__(self, at: Any) -> Self:
+        return replace(self, **{k: v[at] for k, v in vars(self).items() if v is not None})
+
+    @property
+    def weighted(self) -> Floats:
+        """Each row's share once the rows stand for the test population."""
+        return self.share if self.weight is None else self.share * self.weight
+
+    def with_shares(self, share: Floats) -> Self:
+        return replace(self, share=share / share.sum(), weight=None)
+
+    def by_subgroup(self) -> Iterator[tuple[int, Indices | slice]]:
+        """Yield each subgroup that has rows, and their places."""
+        if not len(self) or self.subgroup.min() == self.subgroup.max():
+            yield from ((number, slice(None)) for number in self.subgroup[:1].tolist())
+            return
+        order = np.argsort(self.subgroup, kind="stable")
+        numbers, starts = np.unique(self.subgroup[order], return_index=True)
+        yield from zip(numbers.tolist(), np.split(order, starts[1:]), strict=True)
+
+    def lottery(self) -> Floats:
+        """Return a number from 0 to 1 for each row that looks random, but never changes."""
+        return scramble(self.position.astype(np.uint64)) / 2.0**64
+
+    def at_most(self, count: int) -> Self:
+        return self if len(self) <= count else self[np.sort(np.argsort(self.lottery())[:count])]
+
+
+def concatenate(pieces: Sequence[Rows]) -> Rows:
+    if len(pieces) == 1:
+        return pieces[0]
+    given = [name for name, value in vars(pieces[0]).items() if value is not None]
+    return Rows(**{name: np.concatenate([getattr(p, name) for p in pieces]) for name in given})
+
+
+@dataclass(frozen=True)
+class Sample:
+    """All rows of one sample, and the two subsamples of them that are in memory."""
+
+    stream: RowStream
+    assemble: Callable[[tuple[Any, ...], Floats], Rows]
+    for_model: Rows
+    for_metric: Rows  # without the columns
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether ``for_model`` has every row."""
+        return len(self.for_model) == self.stream.n_rows
+
+    def reduce(self, summarize: Callable[[Rows], T], merge: Callable[[T, T], T]) -> T:
+        if self.is_whole:
+            return summarize(self.for_model)
+        return self.stream.reduce(partial(_summary, self.assemble, summarize), merge)
+
+    def labelled(self) -> Rows:
+        return concatenate(self.reduce(_labelled, add))
+
+
+@dataclass(frozen=True)
+class Sides:
+    """Both samples of a fit. There is no ``test`` if the target is margins."""
+
+    fit: Fit
+    train: Sample
+    test: Any
+    n_clusters: int
+
+    @property
+    def is_text(self) -> list[bool]:
+        return [column.kind == "text" for column in self.fit.samples.schema.columns]
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """The name of the column behind each of the rows' coded numbers."""
+        return self.fit.samples.schema.names if self.test else self.fit.feature_columns
+
+
+def open_sides(fit: Fit, of_train: dict[str, RowStream], of_test: dict[str, RowStream]) -> Sides:
+    """Put coded streams, under the names of the fields of `Rows`, beside the fit's rows."""
+    samples = with_inferred_clusters(fit.samples, runs=True)
+    *clusters, count = samples.clusters()
+    opened: list[Any] = []
+    for sample, own, cluster in zip(
+        samples.sides,
+        [of_train | {"weight": fit.weights}, of_test],
+        clusters,
+        strict=False,
+    ):
+        rows = sample.rows
+        # Margins say nothing of the columns but through the balanced features.
+        columns = rows if fit.differences is None else fit.differences
+        streams = {"coded": columns, "position": rows.row_numbers(), **own}
+        streams |= {} if cluster is None else {"cluster": cluster}
+        is_counts = cluster is None and sample.subsample.reading == "counts"
+        assemble = partial(_assemble, list(streams), count, rows.total_weight if is_counts else 0)
+        count += rows.n_rows if cluster is None else 0
+        stream = side_by_side(*streams.values())
+        limit = np.clip(_MODEL_CELLS // columns.widest, _LEAST_MODEL_ROWS, MODEL_ROWS)
+        pick = partial(_subsamples, limit / rows.n_rows, METRIC_ROWS / rows.n_rows)
+        pieces = stream.reduce(partial(_summary, assemble, pick), add)
+        for_model, for_metric = map(concatenate, zip(*pieces, strict=True))
+        for_metric = for_model if len(for_model) == rows.n_rows else for_metric
+        if not is_counts and not np.ptp(for_metric.cluster[for_metric.share > 0]):
+            raise ValueError(
+                f"{rows.role} has only one independent row or group, which leaves nothing to "
+                "measure chance by. An interval needs more."
+            )
+        opened.append(Sample(stream, assemble, for_model, for_metric))
+    return Sides(fit, opened[0], opened[1] if len(opened) == 2 else None, count)
+
+
+def _assemble(
+    names: list[str], first_cluster: int, n_draws: float, chunks: tuple[Any, ...], share: Floats
+) -> Rows:
+    given = dict(zip(names, chunks, strict=True))
+    given.setdefault("cluster", given["position"] + first_cluster)
+    given.setdefault("subgroup", np.zeros(len(share)))
+    for name in given.keys() & {"position", "cluster", "subgroup", "arm", "batch"}:
+        given[name] = given[name].astype(np.intp, copy=False)
+    return Rows(share, counts=np.maximum(share * n_draws, 1) if n_draws else None, **given)
+
+
+def _summary(
+    assemble: Callable[..., Rows], summarize: Callable[[Rows], T], chunks: Any, share: Floats
+) -> T:
+    return summarize(assemble(chunks, share))
+
+
+def _subsamples(for_model: float, for_metric: float, rows: Rows) -> list[tuple[Rows, Rows]]:
+    lottery = rows.lottery()
+    return [(rows[lottery <= for_model], replace(rows, coded=None)[lottery <= for_metric])]
+
+
+def _labelled(rows: Rows) -> list[Rows]:
+    return [rows[~np.isnan(rows.y) & (rows.share > 0)]]

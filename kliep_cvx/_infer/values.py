@@ -1,0 +1,264 @@
+"""Read what comes with each row: outcomes, predictions, and the labels of subgroups or batches.
+
+One pass learns what a stream holds, and a step then turns its cells into numbers.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from .._report.render import listed
+from .._tables.cells import Cells
+from .._tables.chosen import suggestion
+from .._tables.frames import Table, column_names, columns_of
+from .._tables.levels import level_name
+from .._tables.stream import RowStream
+from .._types import Floats
+
+PERIODS = "day", "week", "month", "quarter", "year"
+MISSING = "(missing)"
+MOST_VALUES = 20_000  # more are not counted: they are no classes, subgroups or batches
+_MOST_PERIODS = 36  # a table that fits a screen; a year of dates is then cut into months
+_PERIOD_NAME = re.compile(r"(19|2[01])\d\d($|[-/ ]?[QWH]\d|-\d\d)")
+
+
+class Summary(NamedTuple):
+    """What a stream holds. ``counts`` is of its one column's values, if they are few and whole."""
+
+    name: str
+    width: int
+    kinds: frozenset[str]
+    low: float
+    high: float
+    counts: Counter[Any] | None
+    n_missing: int
+    dtype: Any
+
+    @property
+    def are_numbers(self) -> bool:
+        return self.kinds <= {"number", "empty"}
+
+
+def summarize(stream: RowStream, gaps: bool = False, count: bool = True) -> Summary:
+    """Look at every row. Refuse infinities and, unless there may be ``gaps``, missing values."""
+    found = stream.reduce(partial(_summary, stream.role, count), _merged)
+    if found.n_missing and not gaps:
+        raise ValueError(
+            f"{stream.role} is missing on {found.n_missing:,} of {stream.n_rows:,} rows. Leave "
+            "those rows out; only y_test may have gaps."
+        )
+    if found.low == -np.inf or found.high == np.inf:
+        raise ValueError(f"{stream.role} holds an infinity. Replace it, or leave those rows out.")
+    return found
+
+
+def one_column(stream: RowStream) -> RowStream:
+    if stream.n_columns != 1:
+        raise ValueError(
+            f"{stream.role} must have one value for each of the {stream.n_rows:,} rows, but has "
+            f"{stream.n_columns} columns."
+        )
+    return stream
+
+
+def numbers(table: Table) -> Floats:
+    """Return rows x columns; NaN where a cell is missing."""
+    if isinstance(table, np.ndarray):
+        return table.astype(float, copy=False)
+    return np.column_stack([_without_blanks(cells).numbers() for cells in columns_of(table)])
+
+
+def number(table: Table) -> Floats:
+    return numbers(table)[:, 0]
+
+
+def looked_up(code: Callable[[Any], float], missing: float, table: Table) -> Floats:
+    """Apply ``code`` once to each distinct value of a column."""
+    values, index = _without_blanks(columns_of(table)[0]).distinct()
+    return np.array([*map(code, _plain(values)), missing], dtype=float)[index]
+
+
+def _plain(values: Any) -> list[Any]:
+    return list(values) if values.dtype.kind in "mM" else values.tolist()
+
+
+def _without_blanks(cells: Cells) -> Cells:
+    """Take empty text for missing, as a file of text leaves it."""
+    if cells.index is None or cells.kind != "text":
+        return cells
+    blank = np.array([isinstance(v, str) and not v.strip() for v in cells.values] + [True])
+    if not blank[:-1].any():
+        return cells
+    return replace(cells, index=np.where(blank[cells.index], -1, cells.index))[:]
+
+
+def _summary(name: str, count: bool, table: Table, share: Floats) -> Summary:
+    is_array = isinstance(table, np.ndarray)
+    columns = [] if is_array else list(map(_without_blanks, columns_of(table)))
+    kinds = {"number" if c.kind == "text" and c.could_be("number") else c.kind for c in columns}
+    low, high, counts, is_whole = np.inf, -np.inf, None, True
+    if kinds <= {"number", "empty"}:
+        values = numbers(table)
+        missing = np.isnan(values).any(axis=1)
+        low, high = (
+            np.fmin.reduce(values, None, initial=low),
+            np.fmax.reduce(values, None, initial=high),
+        )
+        is_whole = table.shape[1] == 1 and not (values[~missing] != np.rint(values[~missing])).any()
+    else:
+        missing = np.any([c.distinct()[1] < 0 for c in columns], axis=0)
+    first = columns_of(table[:, :1])[0] if isinstance(table, np.ndarray) else columns[0]
+    if count and is_whole and table.shape[1] == 1:
+        distinct, index = first.distinct()
+        rows = np.bincount(index[index >= 0], minlength=len(distinct)).tolist()
+        counts = Counter({v: n for v, n in zip(_plain(distinct), rows, strict=True) if n})
+    found = frozenset(kinds or {"number"})
+    dtype = first.values.dtype
+    return Summary(name, table.shape[1], found, low, high, counts, int(missing.sum()), dtype)
+
+
+def _merged(one: Summary, two: Summary) -> Summary:
+    counts = None
+    if one.counts is not None and two.counts is not None and len(one.counts) <= MOST_VALUES:
+        counts = one.counts + two.counts
+    return one._replace(
+        kinds=one.kinds | two.kinds,
+        low=min(one.low, two.low),
+        high=max(one.high, two.high),
+        counts=counts,
+        n_missing=one.n_missing + two.n_missing,
+    )
+
+
+def take_column(table: Any, key: Any, argument: str, role: str) -> Any:
+    """Return the column that ``key`` names; of a table without names, ``key`` is a position."""
+    names = column_names(table)
+    if names is None and isinstance(key, int | np.integer) and getattr(table, "ndim", 0) == 2:
+        return table[:, key]
+    if names is None or str(key) not in names:
+        hint = suggestion(str(key), names) or f" Its columns: {listed(names)}." if names else ""
+        raise ValueError(
+            f"{argument} must be a column of {role} or a label for each row, got {key!r}.{hint}"
+        )
+    return table.iloc[:, [names.index(str(key))]] if hasattr(table, "iloc") else table[str(key)]
+
+
+def without_column(table: Any, key: Any) -> Any:
+    names = column_names(table) or ()
+    if not names and isinstance(key, int | np.integer) and table is not None:
+        return table[:, np.delete(np.arange(table.shape[1]), key)]
+    if str(key) not in names:
+        return table
+    if hasattr(table, "iloc"):
+        return table.iloc[:, [at for at, name in enumerate(names) if name != str(key)]]
+    return table.select([name for name in names if name != str(key)])
+
+
+def on_the_wall_clock(labels: Any) -> Any:
+    """Let a month end at midnight in the dates' own time zone."""
+    if hasattr(labels, "iloc"):
+        labels = labels[labels.columns[0]] if labels.shape[1:] == (1,) else labels
+    if getattr(getattr(labels, "dtype", None), "tz", None):  # pandas and Dask
+        return getattr(labels, "dt", labels).tz_localize(None)
+    series = nw.from_native(labels, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series) and getattr(series.dtype, "time_zone", None):
+        return series.dt.replace_time_zone(None).to_native()
+    return labels
+
+
+@dataclass(frozen=True)
+class Categories:
+    """The subgroups, arms or batches, in order. Dates are cut into periods."""
+
+    names: tuple[str, ...]
+    period: str | None
+
+    @classmethod
+    def learn(cls, streams: Sequence[RowStream], period: str | None = None) -> "Categories":
+        if period is not None and period not in PERIODS:
+            raise ValueError(f"period must be one of {', '.join(PERIODS)}, got {period!r}.")
+        found = _Labels({}, np.empty(0), False)
+        for stream in streams:
+            found = found.merged(
+                one_column(stream).reduce(partial(_labels, period), _Labels.merged)
+            )
+        if period is not None and found.order:
+            raise ValueError("period needs dates. Convert them first, as with pd.to_datetime.")
+        if len(found.order) > MOST_VALUES or (found.order and len(found.days)):
+            raise ValueError(
+                f"{streams[0].role} must have labels that many rows share, of one kind in both "
+                "samples. Cut a number into bands first."
+            )
+        if found.order:
+            # The user's own order comes first, such as that of the months' names.
+            given = getattr(getattr(streams[0].source, "dtype", None), "categories", ())
+            rank = {level_name(value): at for at, value in enumerate(given)}
+            names = sorted(found.order, key=lambda n: (rank.get(n, len(rank)), found.order[n]))
+        else:
+            tried = [period] if period else PERIODS
+            cuts = {own: list(dict.fromkeys(_period_names(found.days, own))) for own in tried}
+            period = next((own for own in tried if len(cuts[own]) <= _MOST_PERIODS), tried[-1])
+            names = cuts[period]
+        return cls((*names, MISSING) if found.has_gaps else tuple(names), period)
+
+    @property
+    def are_periods(self) -> bool:
+        return all(name == MISSING or _PERIOD_NAME.match(name) for name in self.names)
+
+    def code(self, table: Table) -> Floats:
+        place = {name: at for at, name in enumerate(self.names)}
+        if self.period is None:
+            return looked_up(lambda value: place[level_name(value)], len(place) - 1, table)
+        days, index = np.unique(np.floor(columns_of(table)[0].numbers()), return_inverse=True)
+        names = _period_names(days[~np.isnan(days)], self.period)
+        return np.array([*map(place.__getitem__, names), len(place) - 1], dtype=float)[index]
+
+    def code_in_time(self, table: Table) -> Floats:
+        """Put rows without a label first, so that they never pass for the latest period."""
+        return (self.code(table) + (MISSING in self.names)) % len(self.names)
+
+
+class _Labels(NamedTuple):
+    order: dict[str, tuple[Any, ...]]  # a key to sort each name by
+    days: Floats
+    has_gaps: bool
+
+    def merged(self, other: "_Labels") -> "_Labels":
+        order = self.order if len(self.order) > MOST_VALUES else self.order | other.order
+        return _Labels(order, np.union1d(self.days, other.days), self.has_gaps or other.has_gaps)
+
+
+def _labels(period: str | None, table: Table, share: Floats) -> _Labels:
+    cells = _without_blanks(columns_of(table)[0])
+    values, index = cells.distinct()
+    has_gaps = bool((index < 0).any())
+    is_dates = cells.kind == "date" and not any(hasattr(v, "to_timestamp") for v in values[:1])
+    if is_dates or (period and cells.could_be("date")):
+        return _Labels({}, np.unique(np.floor(cells.numbers()[index >= 0])), has_gaps)
+    names = list(map(level_name, values))
+    keys: Any = map(_natural_order, names)
+    if cells.could_be("number") or cells.could_be("date"):
+        keys = (("", n) for n in Cells("number", values, np.arange(len(values))).numbers())
+    return _Labels(dict(zip(names, keys, strict=True)), np.empty(0), has_gaps)
+
+
+def _natural_order(name: str) -> tuple[Any, ...]:
+    """Put "week 9" before "week 10"."""
+    return tuple(int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", name)))
+
+
+def _period_names(days: Floats, period: str) -> list[str]:
+    dates: Any = days.astype(np.int64).astype("datetime64[D]")
+    if period == "week":  # from Monday; 1970 began on a Thursday
+        return list(map(str, dates - (dates.astype(np.int64) + 3) % 7))
+    unit = "M" if period == "quarter" else period[0].upper()
+    names = list(map(str, dates.astype(f"datetime64[{unit}]")))
+    if period == "quarter":
+        return [f"{name[:-3]}Q{(int(name[-2:]) + 2) // 3}" for name in names]
+    return names

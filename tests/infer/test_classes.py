@@ -1,0 +1,178 @@
+"""Classes, their order, the positive one and whose column is whose go by name, however written."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from estimate_samples import balanced, shifted
+from scipy.special import softmax
+from sklearn import metrics
+
+from kliep_cvx import estimate_mean, estimate_score
+
+X_train, X_test, noisy, later = shifted(n=90)
+LINES = X_train @ [2, 1], X_test @ [2, 1]
+TWO = [softmax(np.column_stack([-line, line]), axis=1) for line in LINES]
+THREE = [softmax(-((line[:, None] - [-2, 0, 2]) ** 2) / 2, axis=1) for line in LINES]
+OF_TWO, OF_THREE = 1 * (noisy > 0), np.digitize(noisy, [-1, 1])
+BIRDS = np.array(["wren", "crow", "lark"])
+
+
+@pytest.fixture(scope="module")
+def score():
+    weighter = balanced(X_train, X_test)
+
+    def run(y, predicted, metric, **more):
+        return estimate_score(X_train, X_test, y, predicted, metric, weighter=weighter, **more)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "pattern", ["{}", "p_{}", "P({})", "{}_prob", ".pred_{}", "prob{}", "p_{}_v2", "{} "]
+)
+@pytest.mark.parametrize("spell", [str, str.title])
+def test_columns_of_probabilities_go_by_name(score, pattern, spell):
+    named = [pd.DataFrame(p, columns=[pattern.format(spell(b)) for b in BIRDS]) for p in THREE]
+    found = score(BIRDS[OF_THREE], named, "log_loss")
+    assert found.uncorrected == pytest.approx(metrics.log_loss(OF_THREE, THREE[0]))
+
+
+@pytest.mark.parametrize(
+    ("classes", "header"),
+    [
+        ([1, 2, 3], [0, 1, 2]),  # pandas' own numbers, in sorted order
+        ([0, 1, 2], ["p1", "p2", "p3"]),
+        ([30, 2, 10], ["p_30", "p_2", "p_10"]),
+        ([1, -1, 0], ["p_1", "p_-1", "p_0"]),
+        (["cat", "car", "cab"], ["p_cat", "p_car", "p_cab"]),
+        (["New York", "Bonn", "rest"], ["new_york", "bonn", "other"]),
+        (["a", "b", "c"], ["first", "second", "third"]),
+    ],
+)
+def test_awkward_headers_are_read_right(score, classes, header):
+    named = [pd.DataFrame(p, columns=header) for p in THREE]
+    found = score(np.array(classes)[OF_THREE], named, "accuracy")
+    assert found.uncorrected == pytest.approx(np.mean(THREE[0].argmax(axis=1) == OF_THREE))
+
+
+@pytest.mark.parametrize(
+    ("name", "column"),
+    [
+        ("churned", 1),
+        ("p_Churned", 1),
+        ("probChurned", 1),
+        ("stayed", 0),
+        ("not_churned", 0),
+        ("score", 0),
+    ],
+)
+@pytest.mark.parametrize(
+    "series", [lambda n, v: pd.Series(v, name=n), lambda n, v: pl.DataFrame({n: v})]
+)
+def test_one_column_is_of_the_class_that_it_names(score, name, column, series):
+    y = np.array(["stayed", "churned"])[OF_TWO]
+    found = score(y, [series(name, p[:, column]) for p in TWO], ["roc_auc", "recall"])
+    assert found["roc_auc"].uncorrected == pytest.approx(
+        metrics.roc_auc_score(OF_TWO, TWO[0][:, 1])
+    )
+    recall = metrics.recall_score(OF_TWO, TWO[0].argmax(axis=1), pos_label=column)
+    assert found["recall"].uncorrected == pytest.approx(recall)
+
+
+@pytest.mark.parametrize(("name", "column"), [("model_0", 1), (0, 1), ("p_0", 0), ("proba1", 1)])
+def test_a_digit_in_a_name_is_a_class_only_beside_a_probability(score, name, column):
+    found = score(OF_TWO, [pd.Series(p[:, column], name=name) for p in TWO], "f1")
+    assert found.uncorrected == pytest.approx(metrics.f1_score(OF_TWO, TWO[0].argmax(axis=1)))
+
+
+@pytest.mark.parametrize("classes", [["fake", "true"], ["10", "9"], ["Z", "a"], [False, True]])
+def test_unnamed_columns_are_in_scikit_learns_order(score, classes):
+    y = np.array(classes)[OF_TWO]
+    assert score(y, TWO, "log_loss").uncorrected == pytest.approx(metrics.log_loss(y, TWO[0]))
+
+
+def test_predicted_classes_match_whatever_their_case(score):
+    called = [np.array(["Stay ", "CHURN"])[p.argmax(axis=1)] for p in TWO]
+    found = score(np.array(["stay", "churn"])[OF_TWO], called, "accuracy")
+    assert found.uncorrected == pytest.approx(np.mean(TWO[0].argmax(axis=1) == OF_TWO))
+
+
+@pytest.mark.parametrize("gap", ["", " ", "nan", "NA", None])
+def test_an_empty_label_is_missing(score, gap):
+    y_test = np.where(np.arange(90) < 40, BIRDS[np.digitize(later, [-1, 1])], gap)
+    called = [BIRDS[p.argmax(axis=1)] for p in THREE]
+    assert score(BIRDS[OF_THREE], called, "accuracy", y_test=y_test).n_labels == 40
+
+
+def test_an_empty_label_of_a_number_is_missing():
+    y_test = [*later[:40], *[""] * 50]
+    assert (
+        estimate_mean(
+            X_train, X_test, noisy, y_test=y_test, weighter=balanced(X_train, X_test)
+        ).n_labels
+        == 40
+    )
+
+
+def test_a_class_that_only_the_columns_name_is_a_class(score):
+    y = np.array(["a", "a", "c"])[OF_THREE]
+    found = score(y, [pd.DataFrame(p, columns=list("abc")) for p in THREE], "log_loss")
+    assert found.uncorrected == pytest.approx(metrics.log_loss(y, THREE[0], labels=list("abc")))
+
+
+def test_positive_and_threshold_are_scikit_learns(score):
+    y = BIRDS[OF_THREE]
+    named = [pd.DataFrame(p, columns=BIRDS) for p in THREE]
+    found = score(y, named, ["precision", "average_precision"], positive="crow", threshold=0.2)
+    chance = THREE[0][:, 1]
+    assert found["precision"].uncorrected == pytest.approx(
+        metrics.precision_score(y == "crow", chance >= 0.2)
+    )
+    assert found["average_precision"].uncorrected == pytest.approx(
+        metrics.average_precision_score(y == "crow", chance)
+    )
+    assert "positive class is 'crow'" in str(found)
+    margin = score(OF_TWO, LINES, "specificity", threshold=-0.5).uncorrected
+    assert margin == pytest.approx(np.mean(LINES[0][OF_TWO == 0] < -0.5))
+
+
+def test_a_function_gives_what_it_gives(score):
+    called = [1 + p.argmax(axis=1) for p in TWO]
+    found = score(1 + OF_TWO, called, metrics.f1_score)
+    assert found.uncorrected == pytest.approx(metrics.f1_score(1 + OF_TWO, called[0]))
+    sure = [p.round().astype(np.float32) for p in TWO]
+    found = score(OF_TWO, sure, metrics.log_loss)
+    assert found.uncorrected == pytest.approx(metrics.log_loss(OF_TWO, sure[0]), rel=1e-5)
+
+
+def test_many_predicted_classes_take_one_column_each(score):
+    y = np.arange(90) * 1000 % 45_000
+    called = [np.where(np.arange(90) % 3, y, y[::-1])] * 2
+    found = score(y, called, ["accuracy", "f1"])
+    assert found["f1"].uncorrected == pytest.approx(metrics.f1_score(y, called[0], average="macro"))
+
+
+@pytest.mark.parametrize(
+    ("y", "predicted", "more", "message"),
+    [
+        (1 + OF_THREE, [p.argmax(axis=1) for p in THREE], {}, "Write them alike"),
+        (
+            BIRDS[OF_THREE],
+            [pd.DataFrame(p, columns=["wren", "x", "y"]) for p in THREE],
+            {},
+            "only some",
+        ),
+        (BIRDS[OF_THREE], [pd.DataFrame(THREE[0], columns=BIRDS), THREE[1]], {}, "Name them alike"),
+        (np.where(np.arange(90), "a", ""), TWO, {}, "y_train is missing on 1"),
+        (OF_TWO, TWO, {"y_test": np.where(np.arange(90) < 9, 1, -1)}, "NaN or None"),
+        (OF_TWO, TWO, {"positive": "yes"}, "one of the classes"),
+        (OF_THREE, THREE, {"threshold": 0.3}, "needs the positive one"),
+        (OF_TWO, TWO, {"metric": ["mae", "f1"]}, "two calls"),
+        (OF_TWO, TWO, {"metric": metrics.max_error}, "sample_weight=weights"),
+        (OF_TWO, TWO, {"metric": []}, "must be a name"),
+    ],
+)
+def test_what_is_ambiguous_is_refused(score, y, predicted, more, message):
+    with pytest.raises(ValueError, match=message):
+        score(y, predicted, **{"metric": "accuracy"} | more)
