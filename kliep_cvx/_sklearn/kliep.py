@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
+from joblib import wrap_non_picklable_objects
 
 from kliep_solvers import Solver, check_size
 
@@ -67,9 +68,15 @@ class KLIEP(Weighter):
     smoothing : "auto" or float, default "auto"
         How many rows to add to each kernel's training mass. "auto" is 1 if ``sigma`` is
         automatic, and otherwise 0.
-    max_weight : float, optional
-        A cap of at least 1 on the training weights, as a constraint of the program. It adds the
-        constant basis function.
+    max_weight, min_weight : float, optional
+        A cap of at least 1 and a floor of at most 1 on the weights, which bind new rows too. Like
+        the next two, they are constraints of the program, and add the constant basis function.
+    min_effective_share : float, optional
+        The least that Kish's effective size may be, as a share of the training rows: a floor
+        under the report's ``effective_share``.
+    constraints : callable, optional
+        ``constraints(w, X)`` returns a list or a dict of convex cvxpy constraints. ``w`` is the
+        training weights, a cvxpy expression with mean 1, and ``X`` is ``X_train`` as it was given.
     random_state : int, NumPy generator or None, default 0
         Seeds the choice of centres, folds, subsamples and trees.
     n_jobs : int, optional
@@ -94,7 +101,8 @@ class KLIEP(Weighter):
     constant_ : float
         The coefficient of the constant basis function; 0 if there is none.
     solution_ : Solution
-        The final solve, with its ``objective``, ``gap`` and whether it is ``certified``.
+        The final solve, with its ``objective``, ``gap``, whether it is ``certified``, and each
+        constraint's price in ``multipliers``.
     cv_results_ : dict of arrays
         A row for each candidate, ready for a DataFrame, ranked by ``mean_score - penalty``. A
         lone candidate's score is NaN.
@@ -121,6 +129,9 @@ class KLIEP(Weighter):
         standardize: Literal["auto"] | bool = "auto",
         smoothing: Literal["auto"] | float = "auto",
         max_weight: float | None = None,
+        min_weight: float | None = None,
+        min_effective_share: float | None = None,
+        constraints: Callable[[Any, Any], Any] | None = None,
         random_state: RandomState = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -137,6 +148,9 @@ class KLIEP(Weighter):
         self.standardize = standardize
         self.smoothing = smoothing
         self.max_weight = max_weight
+        self.min_weight = min_weight
+        self.min_effective_share = min_effective_share
+        self.constraints = constraints
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -172,6 +186,11 @@ class KLIEP(Weighter):
         KLIEP
             This estimator.
 
+        Raises
+        ------
+        kliep_cvx.solvers.InfeasibleError
+            If the constraints cannot be met. It names those that conflict.
+
         Warns
         -----
         ConvergenceWarning
@@ -192,6 +211,12 @@ class KLIEP(Weighter):
             )
         warn_if_uncertified(fitted)
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if callable(self.constraints):  # it is usually a lambda, which pickle alone refuses
+            state["constraints"] = wrap_non_picklable_objects(self.constraints, keep_wrapper=False)
+        return state
 
     def _fit(self, tables: Tables) -> Fitted:
         settings, (train, test) = check_settings(vars(self)), tables.sides

@@ -13,7 +13,7 @@ from ._log_linear.problem import LogLinearProblem
 from ._mixture import first_order
 from ._mixture import methods as mixture
 from ._mixture.problem import Problem
-from ._program import Program
+from ._program import CONSTRAINTS, Program
 from ._solver import MIXTURE, Solver
 
 SolverLike = str | Solver | Callable[..., Any]
@@ -29,6 +29,7 @@ _BACKENDS = (
         {"abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-10},
         iteration_option="max_iters",
         interrupt=("exitFlag", -4),
+        lacks=("psd", "power"),
         quiet=True,
     ),
     Backend(
@@ -58,7 +59,7 @@ def _conic_solver(backend: Backend, *packages: str) -> Solver:
     return Solver(
         backend.name,
         partial(mixture.conic, backend),
-        takes_cap=True,
+        takes=CONSTRAINTS,
         max_columns=5000,  # a backend factors a dense matrix on the centres in use
         max_entries=None,
         requires=(*packages, "cvxpy"),
@@ -70,7 +71,7 @@ def _conic_solver(backend: Backend, *packages: str) -> Solver:
 _DEFAULT = Solver(
     "newton",
     mixture.newton,
-    takes_cap=True,
+    takes=CONSTRAINTS,
     max_columns=10_000,
     max_entries=None,
     remedy="Raise tol or the option max_iter, or use a wider kernel.",
@@ -89,7 +90,7 @@ _BUILT_IN = (
     Solver(
         "OSQP",
         mixture.osqp_sqp,
-        takes_cap=True,
+        takes=_BOUNDS,
         max_columns=5000,
         requires=("osqp",),
         other_programs=_log_linear(log_linear.osqp_sqp),

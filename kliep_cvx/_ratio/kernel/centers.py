@@ -9,12 +9,12 @@ from ..._sampling.subsample import Subsample, distinct_rows
 from ..._types import Floats, Indices
 from ..interface import Features
 
-_MASS_POINT_DRAWS = 10  # by then, a fold without the row is a rarity
+_MASS_POINT_ROWS = 10  # by then, a fold without the row is a rarity
 
 
 @dataclass(frozen=True)
 class CenterPool:
-    """Rows that may be centres, in order of preference or, if ``evenly``, along the axis."""
+    """Rows that may be centres, in order of preference or, if ``evenly``, along the log ratio."""
 
     coded: Floats
     points: Floats
@@ -33,7 +33,7 @@ class CenterPool:
 
         A row drawn many times is in every fold, and a kernel on it is no fluke, so it stays.
         """
-        common = (test.counts >= _MASS_POINT_DRAWS) & (fold.fitted > 0)
+        common = (test.counts >= _MASS_POINT_ROWS) & (fold.fitted > 0)
         allowed = np.append((fold.held_out == 0) | common, True)[self.observation]
         if not allowed.any():
             allowed = np.append(fold.fitted > 0, True)[self.observation]

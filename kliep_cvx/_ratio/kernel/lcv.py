@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -17,6 +17,7 @@ from ..._sampling.subsample import Subsample
 from ..._types import Floats, sum_by
 from ..arguments import Method
 from ..interface import finite_exp
+from ..validation import Validation
 from .basis import Basis, log_sum
 from .centers import CenterPool
 from .settings import Settings
@@ -24,7 +25,6 @@ from .settings import Settings
 Family = Callable[[Floats, float], Basis]  # from centres and a width
 
 _AXIS_FOLD_CENTERS = 16  # on one axis, they score a width as well as any larger number
-_LARGEST_SCORE = 1e150  # its square is still a finite number
 
 
 @dataclass(frozen=True)
@@ -42,45 +42,13 @@ class Grid:
     test_points: Floats
 
 
-@dataclass(frozen=True)
-class Validation:
-    """Every candidate's scores, and what went wrong in the first fold that had trouble."""
-
-    sigma: Floats
-    n_centers: Any
-    penalty: Floats
-    scores: Floats  # a row for each candidate and a column for each fold
-    trouble: str | None = None
-
-    @property
-    def mean(self) -> Floats:
-        return self.scores.mean(axis=1) if self.scores.size else np.full(len(self.sigma), np.nan)
-
-    @property
-    def order(self) -> Any:
-        """Candidates from best to worst; NaN is last, and a tie goes to the wider kernel."""
-        return np.lexsort((-self.sigma, self.penalty - self.mean))
-
-    def table(self) -> dict[str, Any]:
-        """Return columns of equal length, for ``cv_results_``."""
-        finite = np.clip(self.scores, -_LARGEST_SCORE, _LARGEST_SCORE)
-        return {
-            "sigma": self.sigma,
-            "n_centers": self.n_centers,
-            "mean_score": self.mean,
-            "std_score": finite.std(axis=1) if finite.size else self.mean,
-            "penalty": self.penalty,
-            "rank": np.argsort(self.order) + 1,
-            **{f"split{fold}_score": scores for fold, scores in enumerate(self.scores.T)},
-        }
-
-
 def cross_validate(grid: Grid, settings: Settings, progress: Progress) -> Validation:
     """Score every candidate on every fold. A lone candidate needs no folds."""
     sigma, penalty = np.tile([grid.sigmas, grid.penalties], len(grid.counts))
     n_centers = np.repeat(grid.counts, len(grid.sigmas))
+    candidates = {"sigma": sigma, "n_centers": n_centers, "penalty": penalty}
     if len(sigma) == 1:
-        return Validation(sigma, n_centers, penalty, np.empty((1, 0)))
+        return Validation(candidates, np.empty((1, 0)))
     rng = settings.seeds.stream("folds")
     splits = folds(grid.train, grid.test, settings.cv, rng, settings.holdout_train)
     counts = grid.counts
@@ -101,13 +69,13 @@ def cross_validate(grid: Grid, settings: Settings, progress: Progress) -> Valida
     ]
     progress.expect(len(tasks))
     scores, trouble = [], None
-    # Processes, whatever joblib is set to: cvxpy is not thread-safe.
+    # Processes, whatever joblib is set to: in threads, backends' calls would take turns.
     for fold_scores, failure in Parallel(settings.n_jobs, "loky", return_as="generator")(tasks):
         scores.append(fold_scores)
         trouble = trouble or failure
         progress.step()
     by_count = np.reshape(scores, (len(grid.counts), len(splits), len(grid.sigmas)))
-    result = Validation(sigma, n_centers, penalty, np.hstack(list(by_count)).T, trouble)
+    result = Validation(candidates, np.hstack(list(by_count)).T, trouble)
     if np.isnan(result.mean).all():
         raise SolverError(
             f"Solver {settings.folds.solver.name!r} gave no finite score for any candidate. "
@@ -123,7 +91,7 @@ class _Part(NamedTuple):
 
 @dataclass(frozen=True)
 class _Fold:
-    test_share: float  # of both samples' evidence
+    test_share: float  # of both samples' sizes
     train: _Part
     held_train: _Part
     test: _Part

@@ -4,20 +4,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from kliep_solvers import Problem
+from kliep_solvers import InfeasibleError, Problem
 
 from ..._progress import Progress
 from ..._sampling.samples import Samples, choose_rows, coded
-from ..._tables.stream import RowStream
+from ..._tables.stream import Header, RowStream
 from ..._types import Floats, Indices
 from ..interface import FeatureMap, Features, Solved, training_weights
+from ..validation import Validation
 from .basis import FAR, Basis, KernelModel, KernelRatio, blocks, log_sum
 from .centers import CenterPool, given_pool, landmark_pool
-from .lcv import Grid, Validation, cross_validate
+from .lcv import Grid, cross_validate
 from .settings import Settings
 
 T = TypeVar("T")
@@ -25,6 +26,7 @@ T = TypeVar("T")
 _MAX_DENSE_CELLS = 2_000_000  # above this, passes over cache-sized blocks are faster
 _SAMPLE_ROWS = 5000  # their optimum is near enough for Newton's method to finish in a few passes
 _LARGEST_LOG_ALPHA = 1e6  # beyond it, one float holds too few digits, so the kernel takes a part
+_UNEVEN_ROWS = "An uneven train_weight lowers the effective share by itself."
 _MAX_CACHED_CELLS = 5_000_000  # 40 MB of points; more are placed again in each pass
 
 
@@ -58,8 +60,8 @@ class StreamedKernel:
         return self.basis.log_kernel(points), weight / weight.sum()
 
 
-def build_problem(
-    train: RowStream, test: RowStream, basis: Basis, smoothing: float, max_weight: float | None
+def _build_problem(
+    train: RowStream, test: RowStream, basis: Basis, smoothing: float, **constraints: Any
 ) -> tuple[Problem, Basis]:
     """State the program on every row of two samples of points; small ones are held whole."""
     log_mass = _log_mass(train, basis)
@@ -73,7 +75,7 @@ def build_problem(
         test_weight=test_weight,
         smoothing=smoothing,
         train_log_kernel=StreamedKernel(train, basis),
-        max_weight=max_weight,
+        **constraints,
     )
     return problem, basis
 
@@ -141,7 +143,7 @@ def fit_kernels(
     log_weights = tuned.train_points.then(partial(ratio.basis.log_ratio, ratio.log_alpha), 1)
     return Solved(
         KernelModel(ratio, tuned.centers, features.scale, solution, table),
-        training_weights(log_weights, settings.max_weight),
+        _within_bounds(log_weights, settings),
         tuned.validation.trouble,
     )
 
@@ -157,24 +159,71 @@ def tune(samples: Samples, features: Features, settings: Settings, progress: Pro
     else:
         sigmas, penalties = features.lengths(pool.points)
     family = partial(
-        Basis, constant=settings.constant, tilt_until=features.tilt_until(settings.max_weight)
+        Basis,
+        constant=settings.constant,
+        tilt_until=features.tilt_until(settings.limits.get("max_weight")),
     )
     grid = Grid(
         family, sigmas, penalties, counts, pool, train.subsample, test.subsample, *features.held_out
     )
     validation = cross_validate(grid, settings, progress)
 
-    best = validation.order[0]
-    chosen = pool.choose(validation.n_centers[best])
-    train_points = _placed(train.rows, features.map)
-    problem, basis = build_problem(
-        train_points,
-        _placed(test.rows, features.map),
-        family(pool.points[chosen], float(validation.sigma[best])),
-        settings.smoothing / train.size,
-        settings.max_weight,
+    points = _placed(train.rows, features.map), _placed(test.rows, features.map)
+    state = partial(
+        _build_problem,
+        *points,
+        smoothing=settings.smoothing / train.size,
+        train_counts=train.subsample.reading == "counts",
+        constraints=_on_table(settings.constraints, train.rows),
+        **settings.limits,
     )
-    return Tuned(problem, basis, pool.coded[chosen], validation, train_points)
+    # The folds know no constraints, which are on the whole table. So take the best that meets them.
+    refusals, candidates = [], validation.candidates
+    for best in validation.order:
+        chosen = pool.choose(candidates["n_centers"][best])
+        problem, basis = state(family(pool.points[chosen], float(candidates["sigma"][best])))
+        try:
+            problem.check_feasible()
+        except InfeasibleError as refusal:
+            refusals.append(refusal)
+            candidates["penalty"][best] = np.inf
+        else:
+            return Tuned(problem, basis, pool.coded[chosen], validation, points[0])
+    remedy = _remedy(settings) if "constraints" in str(refusals[0]) else _UNEVEN_ROWS
+    raise InfeasibleError(f"{refusals[0]} {remedy}")
+
+
+def _on_table(constraints: Callable[[Any, Any], Any] | None, rows: RowStream) -> Any:
+    """Hand the user's function its table, which leaves a function of the weights alone."""
+    if constraints is None:
+        return None
+    if isinstance(rows.source, Header):
+        raise ValueError(
+            "constraints need the training table as it was given, and this call fits on a part or "
+            "a copy of it. Fit the weighter first, and pass the fitted one."
+        )
+    return partial(_with_table, constraints, rows.source)
+
+
+def _with_table(constraints: Callable[[Any, Any], Any], table: Any, weights: Any) -> Any:
+    return constraints(weights, table)
+
+
+def _remedy(settings: Settings) -> str:
+    reason = "Narrower kernels or more centres can meet more."
+    if settings.learns_axis:
+        reason = "With sigma='auto' the weights follow one learned score, and not each column."
+    return (
+        f"{reason} To give a column a mean or a share of your choice, pass it as margins to "
+        "LogLinearKLIEP(base=KLIEP().fit(X_train, X_test))."
+    )
+
+
+def _within_bounds(log_weights: RowStream, settings: Settings) -> RowStream:
+    """Return the weights. The program holds the bounds, except on rows of no share."""
+    weights = training_weights(log_weights, settings.limits.get("max_weight"))
+    floor = settings.limits.get("min_weight")
+    return weights.then(partial(np.maximum, floor), 1) if floor else weights
 
 
 def _center_pool(samples: Samples, features: Features, given: RowStream | None) -> CenterPool:

@@ -1,6 +1,6 @@
 """Check the arguments of ``KLIEP``, and settle what "auto" means."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -30,7 +30,8 @@ class Settings:
     holdout_train: bool
     standardize: bool
     smoothing: float
-    max_weight: float | None
+    limits: dict[str, float]  # those given of max_weight, min_weight and min_effective_share
+    constraints: Callable[[Any, Any], Any] | None
     seeds: Seeds
     n_jobs: int | None
     verbose: bool
@@ -41,7 +42,7 @@ class Settings:
 
     @property
     def constant(self) -> bool:
-        return self.sigmas is None or self.max_weight is not None
+        return self.sigmas is None or bool(self.limits) or self.constraints is not None
 
     def center_counts(self, n_test: int) -> list[int]:
         """Return the distinct numbers of centres to try, for so many test rows."""
@@ -82,8 +83,16 @@ def check_settings(params: Mapping[str, Any]) -> Settings:
     smoothing = float(sigmas is None) if is_auto("smoothing") else params["smoothing"]
     require("smoothing", is_number(smoothing) and smoothing >= 0, "'auto', or at least 0")
 
-    cap = arguments.max_weight()
-    folds = final = arguments.method(get_solver(params["solver"], capped=cap is not None))
+    limits, constraints = _limits(arguments), params["constraints"]
+    require(
+        "constraints",
+        constraints is None or callable(constraints),
+        "a function of the weights and X_train (a saved file holds no code, so set it again)"
+        if isinstance(constraints, str)
+        else "a function of the weights and X_train, such as lambda w, X: [w[0] <= 2]",
+    )
+    takes = [*limits] if constraints is None else [*limits, "constraints"]
+    folds = final = arguments.method(get_solver(params["solver"], takes=takes))
     if not is_auto("cv_solver"):
         solver = get_solver(params["cv_solver"])
         folds = final if solver == final.solver else Method(solver, None, final.tol)
@@ -99,8 +108,21 @@ def check_settings(params: Mapping[str, Any]) -> Settings:
         holdout_train=params["holdout"] == "both",
         standardize=bool(standardize),
         smoothing=float(smoothing),
-        max_weight=cap,
+        limits=limits,
+        constraints=constraints,
         seeds=arguments.seeds(),
         n_jobs=jobs,
         verbose=bool(params["verbose"]),
     )
+
+
+def _limits(arguments: Arguments) -> dict[str, float]:
+    floor, share = arguments.min_weight(), arguments.given["min_effective_share"]
+    holds = share is None or (is_number(share) and 0 < share <= 1)
+    arguments.require("min_effective_share", holds, "None, or a share above 0 and up to 1")
+    limits = {
+        "max_weight": arguments.max_weight(),
+        "min_weight": floor,
+        "min_effective_share": share,
+    }
+    return {name: float(level) for name, level in limits.items() if level is not None}

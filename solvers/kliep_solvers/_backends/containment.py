@@ -5,14 +5,16 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
+from typing import Any
 
 from .._program import SolverError
 
 _STDOUT = 1
-# Two threads that each saved and restored the descriptor could leave it pointing at nothing.
-_stdout_lock = threading.RLock()
+# ECOS, SCS and OSQP each swap the process's Ctrl-C handler during a call, as we may swap standard
+# output. Two threads that each saved and restored them could leave the wrong one in place.
+BACKEND_LOCK = threading.RLock()
 
 
 @contextmanager
@@ -26,15 +28,51 @@ def errors_as_solver_error(name: str) -> Iterator[None]:
 
 
 @contextmanager
+def errors_as_wrong_option(name: str, options: Mapping[str, Any]) -> Iterator[None]:
+    """Blame the user's options for a failure on a trivial program."""
+    try:
+        yield
+    except SolverError as error:
+        raise ValueError(
+            f"Solver {name!r} cannot take the options {dict(options)!r}: {error.__cause__}. "
+            "Its own manual lists their names and types."
+        ) from error
+
+
+class _OtherThreadsOnly:
+    """A text stream that drops what the thread that made it writes."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream, self._muted = stream, threading.get_ident()
+
+    def write(self, text: str) -> int:
+        muted = threading.get_ident() == self._muted or self._stream is None
+        return len(text) if muted else self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextmanager
 def stdout_discarded() -> Iterator[None]:
-    """Discard what the whole process writes to standard output, from Python or from C."""
-    with _stdout_lock, open(os.devnull, "w") as nowhere:
+    """Discard what this thread prints. What C prints goes too, unless there are other threads."""
+    alone = threading.active_count() == 1
+    with (
+        BACKEND_LOCK,
+        _descriptor_discarded() if alone else nullcontext(),
+        redirect_stdout(_OtherThreadsOnly(sys.stdout)),  # type: ignore[type-var]
+    ):
+        yield
+
+
+@contextmanager
+def _descriptor_discarded() -> Iterator[None]:
+    with open(os.devnull, "w") as nowhere:
         _flush_stdout()
         saved = os.dup(_STDOUT)  # if it was closed, `nowhere` has just taken its number
         try:
             os.dup2(nowhere.fileno(), _STDOUT)
-            with redirect_stdout(nowhere):
-                yield
+            yield
         finally:
             _flush_stdout()
             os.dup2(saved, _STDOUT)

@@ -9,12 +9,16 @@ import numpy as np
 
 from .._numerics import Floats
 from .._program import SolverError
-from .containment import errors_as_solver_error, interrupt_deferred, stdout_discarded
+from .containment import (
+    BACKEND_LOCK,
+    errors_as_solver_error,
+    errors_as_wrong_option,
+    interrupt_deferred,
+    stdout_discarded,
+)
 
 if TYPE_CHECKING:
     import cvxpy as cp
-
-_TINY = 1e-14  # beside entries near 1, these change no digit that a backend can resolve
 
 
 class BackendResult(NamedTuple):
@@ -43,6 +47,8 @@ class Backend:
         Whether it may also catch Ctrl-C without saying so. The signal then waits for the call.
     quiet : bool
         Whether it is known never to print. Otherwise standard output is discarded in each call.
+    lacks : tuple of str
+        The kinds of cone that it is known not to have.
     """
 
     name: str
@@ -51,18 +57,26 @@ class Backend:
     interrupt: tuple[str, int] | None = None
     loses_interrupt: bool = False
     quiet: bool = False
+    lacks: tuple[str, ...] = ()
 
-    def limited_to(self, max_iter: int | None) -> "Backend":
-        """Return the backend with a limit on the iterations of each call."""
-        if max_iter is None:
-            return self
-        if self.iteration_option is None:
-            raise ValueError(f"Solver {self.name!r} takes no max_iter.")
-        return replace(self, settings={**self.settings, self.iteration_option: max_iter})
+    def configured(self, max_iter: int | None, options: Mapping[str, Any]) -> "Backend":
+        """Return the backend with a limit on the iterations of each call, and its own options."""
+        import cvxpy as cp
+
+        settings = {**self.settings, **options}
+        if max_iter is not None:
+            settings[self.iteration_option or "max_iter"] = max_iter
+        backend = replace(self, settings=settings, quiet=self.quiet or bool(options.get("verbose")))
+        if options or (max_iter is not None and self.iteration_option is None):
+            x = cp.Variable()
+            with errors_as_wrong_option(self.name, options or {"max_iter": max_iter}):
+                backend.run(cp.Problem(cp.Minimize(x), [x >= 1]))
+        return backend
 
     def run(self, program: "cp.Problem", *variables: "cp.Variable") -> BackendResult:
         """Solve a cvxpy problem, and return the values of ``variables`` however inaccurate."""
         with (
+            BACKEND_LOCK,
             errors_as_solver_error(self.name),
             np.errstate(invalid="ignore"),  # cvxpy multiplies infinite bounds by 0
             interrupt_deferred() if self.loses_interrupt else nullcontext(),
@@ -76,8 +90,10 @@ class Backend:
 
     def _solve(self, program: "cp.Problem") -> Any:
         # Problem.solve would warn of inaccuracy and report Ctrl-C as a failure, so go a level down.
-        data, chain, inverse = program.get_problem_data(self.name, solver_opts=dict(self.settings))
-        raw = chain.solve_via_data(program, data, solver_opts=dict(self.settings))
+        settings = dict(self.settings)
+        verbose = settings.pop("verbose", False)
+        data, chain, inverse = program.get_problem_data(self.name, solver_opts=dict(settings))
+        raw = chain.solve_via_data(program, data, verbose=verbose, solver_opts=settings)
         if self.interrupt and raw["info"][self.interrupt[0]] == self.interrupt[1]:
             raise KeyboardInterrupt
         return chain.invert(raw, inverse)
@@ -104,8 +120,3 @@ class BackendCalls:
         self.iterations += iterations
         self.gave_point |= values is not None
         return values
-
-
-def drop_tiny(matrix: Floats) -> Floats:
-    """Zero the entries that bring a backend nothing but trouble."""
-    return np.where(np.abs(matrix) < _TINY, 0, matrix)

@@ -1,11 +1,12 @@
 """The solvers of the log-linear program: Newton steps by any backend, and gradient steps."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from .._backends.cvxpy_backend import Backend, BackendCalls
-from .._backends.osqp_qp import run_osqp
+from .._backends.qp import check_osqp_options, run_osqp
 from .._numerics import Floats, ridge_cholesky
 from .._program import Answer
 from .ascent import StepSolver, ascend, exact_step, scaled_step
@@ -60,23 +61,31 @@ def _newton_steps(
     return Answer(best.x, iterations, "converged" if least <= tol else status, best)
 
 
-def osqp_sqp(problem: LogLinearProblem, *, tol: float, max_iter: int = 100) -> Answer:
+def osqp_sqp(
+    problem: LogLinearProblem, *, tol: float, max_iter: int = 100, **options: Any
+) -> Answer:
     """Solve by sequential quadratic programming, with OSQP for every step."""
-    return _newton_steps(problem, partial(scaled_step, _osqp), tol, max_iter)
+    check_osqp_options(options)
+    return _newton_steps(problem, partial(scaled_step, partial(_osqp, options)), tol, max_iter)
 
 
-def _osqp(hessian: Floats, slope: Floats, lower: Floats) -> Floats:
-    return run_osqp(hessian, slope, np.eye(len(slope)), lower).x
+def _osqp(options: dict[str, Any], hessian: Floats, slope: Floats, lower: Floats) -> Floats:
+    return run_osqp(hessian, slope, np.eye(len(slope)), lower, settings=options).x
 
 
 def conic(
-    backend: Backend, problem: LogLinearProblem, *, tol: float, max_iter: int | None = None
+    backend: Backend,
+    problem: LogLinearProblem,
+    *,
+    tol: float,
+    max_iter: int | None = None,
+    **options: Any,
 ) -> Answer:
     """Hand a small program to the backend whole, and Newton steps for whatever is left to do.
 
     Backends fail on many or badly scaled cones, and their status cannot be trusted.
     """
-    calls, slack = BackendCalls(backend.limited_to(max_iter)), problem._slack
+    calls, slack = BackendCalls(backend.configured(max_iter, options)), problem._slack
     n_rows, n_features = problem.shape
     at = problem._evaluate(np.zeros(n_features), True)
     if at.error(slack) <= tol:

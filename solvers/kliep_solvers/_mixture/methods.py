@@ -6,20 +6,21 @@ the rows and has only as many rows as there are columns in use.
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri, dtrtrs
 from scipy.optimize import nnls
 
-from .._backends.clarabel_qp import solve_qp
-from .._backends.cvxpy_backend import Backend, BackendCalls, drop_tiny
-from .._backends.osqp_qp import run_osqp
+from .._backends.cones import drop_tiny
+from .._backends.cvxpy_backend import Backend, BackendCalls
+from .._backends.qp import QpResult, check_osqp_options, run_osqp, solve_qp
 from .._numerics import RIDGE, Floats, Indices, ridge_cholesky
 from .._program import Answer
-from .constraints import Constraints
+from .feasible_set import FeasibleSet
 from .likelihood import Likelihood
 from .problem import Problem
-from .sqp import dense_sqp, streamed_sqp
+from .sqp import Step, dense_sqp, streamed_sqp
 
 _CURVATURE = 1e-10  # added to every column's, since one may reach no row at all
 _WHITENING_RIDGES = (1e-6, 1)  # nearly full whitening, then nearly none
@@ -32,8 +33,6 @@ _MAX_STEPS = 100  # a guard only: narrow kernels take about 30
 # in hundredths wins two of them back; whole units are the fallback, for a long step.
 _UNITS = (1e-2, 1.0)
 _STEP_ZERO = 1e-9  # an interior point never reaches 0, so less than this counts as 0
-_HARMLESS = 1e-9  # a step that loses more than this is no solution, whatever its status
-
 _FEW_ROWS = 300  # a call on this many costs about as much as the steps that it saves
 _EM_STEPS = 400  # far cheaper than one more call, and most unused columns have faded by then
 _FADED = 1e-3  # of the smallest share: a column with less is no row's main support
@@ -50,9 +49,10 @@ def newton(problem: Problem, *, tol: float, max_iter: int = 200) -> Answer:
     return streamed_sqp(problem, problem.log_kernel, _exact_qp, tol, max_iter)
 
 
-def _exact_qp(hessian: Floats, slope: Floats, x: Floats, rows: Floats) -> Floats:
-    """Solve a step's QP as non-negative least squares, or by interior points under a cap."""
-    if not len(rows):
+def _exact_qp(step: Step) -> Floats | QpResult:
+    """Solve a step as non-negative least squares, or by interior points under constraints."""
+    hessian, slope, x, limits, _ = step
+    if not len(limits):
         hessian.ravel()[:: len(x) + 1] += RIDGE  # a column may reach no row at all
         factor = ridge_cholesky(hessian)
         right = factor @ x + dtrtrs(factor, slope, trans=1)[0]
@@ -60,22 +60,22 @@ def _exact_qp(hessian: Floats, slope: Floats, x: Floats, rows: Floats) -> Floats
         if unconstrained.min() >= 0:
             return unconstrained
         return nnls(factor, right, maxiter=100 * len(x))[0]
-    return solve_qp(hessian, slope + hessian @ x, rows, np.zeros(len(rows)))[0]
+    return solve_qp(hessian, slope + hessian @ x, limits)
 
 
-def osqp_sqp(problem: Problem, *, tol: float, max_iter: int = 60) -> Answer:
+def osqp_sqp(problem: Problem, *, tol: float, max_iter: int = 60, **options: Any) -> Answer:
     """Solve by sequential quadratic programming, with OSQP for every step."""
-    return dense_sqp(problem, partial(_osqp_qp, {}), tol, max_iter)
+    check_osqp_options(options)
+    return dense_sqp(problem, partial(_osqp_qp, options, {}), tol, max_iter)
 
 
-def _osqp_qp(
-    duals: dict[tuple[int, ...], Floats], hessian: Floats, slope: Floats, x: Floats, rows: Floats
-) -> Floats:
+def _osqp_qp(options: dict[str, Any], duals: dict[tuple[int, ...], Floats], step: Step) -> Floats:
     """Solve one step, starting from the ``duals`` of the last step that had the same shape.
 
     A first-order method crawls on nearly collinear columns unless they are whitened, and on
     nearly linear steps if they are. So try both.
     """
+    hessian, slope, x, rows = *step[:3], step.limits.matrix
     identity = np.eye(len(x))
     curvature, limits = hessian + _CURVATURE * identity, np.vstack([identity, -rows])
     attempts = []
@@ -89,6 +89,7 @@ def _osqp_qp(
             whitened / norms[:, None],
             -limits @ x / norms,
             duals=duals[rows.shape] * norms if rows.shape in duals else None,
+            settings=options,
         )
         attempts.append((result.residual, x + basis @ result.x, result.duals / norms))
         if result.residual < _CONVERGED:
@@ -97,9 +98,17 @@ def _osqp_qp(
     return np.where(target > _OSQP_ZERO, target, 0)
 
 
-def conic(backend: Backend, problem: Problem, *, tol: float, max_iter: int | None = None) -> Answer:
+def conic(
+    backend: Backend, problem: Problem, *, tol: float, max_iter: int | None = None, **options: Any
+) -> Answer:
     """Solve with the backend for every step, in a few passes if the test rows are streamed."""
-    calls = BackendCalls(backend.limited_to(max_iter))
+    for constraint in problem._held_constraints:
+        if any(run.kind in backend.lacks for run in constraint.whole.cones):
+            raise ValueError(
+                f"Solver {backend.name!r} cannot take {', '.join(constraint.names)}: it has no "
+                "semidefinite or power cones. Use solver='auto' or 'CLARABEL'."
+            )
+    calls = BackendCalls(backend.configured(max_iter, options))
     start, qp = partial(_solve_on_few_rows, calls, tol / 2), partial(_backend_qp, calls)
     if isinstance(problem.log_kernel, np.ndarray):
         answer = dense_sqp(problem, qp, tol, _MAX_STEPS, start)
@@ -110,44 +119,43 @@ def conic(backend: Backend, problem: Problem, *, tol: float, max_iter: int | Non
     return answer._replace(iterations=calls.iterations, status=calls.status)
 
 
-def _backend_qp(
-    calls: BackendCalls, hessian: Floats, slope: Floats, x: Floats, rows: Floats
-) -> Floats:
-    """Solve one step in the first unit that the backend can cope with; failing that, stay."""
+def _backend_qp(calls: BackendCalls, step: Step) -> Floats | None:
+    """Solve one step in the first unit that the backend can cope with."""
     import cvxpy as cp
 
+    hessian, slope, x, limits, least_gain = step
     factor = ridge_cholesky(hessian + RIDGE * np.eye(len(x)))
     for unit in _UNITS:
-        step = cp.Variable(len(x))
-        limits = [x + unit * step >= 0]
-        if len(rows):
-            limits.append(rows @ x + (unit * rows) @ step <= 0)
-        loss = cp.sum_squares(drop_tiny(factor) @ step) / 2 - (slope / unit) @ step
-        if values := calls.run(cp.Problem(cp.Minimize(loss), limits), step):
+        move = cp.Variable(len(x))
+        within = [x + unit * move >= 0, *limits.to_cvxpy(x + unit * move)]
+        loss = cp.sum_squares(drop_tiny(factor) @ move) / 2 - (slope / unit) @ move
+        if values := calls.run(cp.Problem(cp.Minimize(loss), within), move):
             target = np.maximum(x + unit * values[0], 0)
             moved = target - x
-            if (slope - hessian @ moved / 2) @ moved > -_HARMLESS:
+            if (slope - hessian @ moved / 2) @ moved > least_gain:
                 return np.where(target > _STEP_ZERO, target, 0)
-    return x
+    return None
 
 
 def _solve_on_few_rows(
-    calls: BackendCalls, tol: float, model: Likelihood, constraints: Constraints
+    calls: BackendCalls, tol: float, model: Likelihood, feasible: FeasibleSet
 ) -> Floats:
     """Return the backend's optimum on all the rows if they are few, or else on a subsample."""
+    if not feasible.repairable:  # a few columns may hold no feasible point
+        feasible = feasible.unconstrained()
     few = model if len(model.share) <= _FEW_ROWS else _subsample(model)
     x = few.em(_EM_STEPS)
     working = few.thin(np.where(x > _FADED * few.share.min(), x, 0), _FIRST_COLUMNS) > 0
-    working[-1] |= constraints.capped
+    working[-1] |= bool(feasible.constraints)
     for _ in range(_MAX_ROUNDS):
-        found = _solve_cones(calls, few, constraints, working.nonzero()[0], constraints.repair(x))
+        found = _solve_cones(calls, few, feasible, working.nonzero()[0], feasible.repair(x))
         if found is None:  # quadratic steps, which backends find easier, must do it all
             return model.start(None)
-        x, violated = found, constraints.add_violated(found)
+        x, violated = found, feasible.add_violated(found)
         if few is not model:  # a subsample's exact optimum is no better a start
             break
-        reduced = constraints.reduced(model.gradient(x, model.matrix @ x))
-        entering = np.flatnonzero(~working & constraints.promising(reduced))
+        reduced = feasible.reduced(model.gradient(x, model.matrix @ x), x, tol)
+        entering = np.flatnonzero(~working & feasible.promising(reduced))
         if not violated and (reduced.max() - 1 <= tol or not len(entering)):
             break
         room = max(_NEW_COLUMNS, working.sum() // 2)
@@ -172,7 +180,7 @@ def _subsample(model: Likelihood) -> Likelihood:
 def _solve_cones(
     calls: BackendCalls,
     model: Likelihood,
-    constraints: Constraints,
+    feasible: FeasibleSet,
     columns: Indices,
     guess: Floats,
 ) -> Floats | None:
@@ -183,12 +191,11 @@ def _solve_cones(
     """
     import cvxpy as cp
 
-    rows = constraints.rows[:, columns]
-    size = np.abs(rows).max(axis=0, initial=1)
+    size = np.maximum(feasible.column_size[columns], 1)
     matrix = model.matrix[:, columns] / size / (model.matrix @ model.cover(guess))[:, None]
     y = cp.Variable(len(columns), nonneg=True)
     objective = model.share @ cp.log(drop_tiny(matrix) @ y) - y @ (1 / size)
-    limits = [(rows / size) @ y <= 0] if len(rows) else []
+    limits = feasible.form.on(columns, 1 / size).to_cvxpy(y)
     x = np.zeros(len(guess))
     if values := calls.run(cp.Problem(cp.Maximize(len(matrix) * objective), limits), y):
         x[columns] = np.where(values[0] > _CONE_ZERO, values[0], 0) / size

@@ -1,25 +1,30 @@
 """The KLIEP program over the simplex, with its certificate, which trusts no solver."""
 
 import math
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
+from numbers import Real
 from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backends.cvxpy_backend import drop_tiny
-from .._numerics import Floats, checked_shares, log_or_minus_inf
+from .._backends.cones import drop_tiny
+from .._numerics import Floats, checked_shares
 from .._program import (
     Answer,
     Certificate,
     CvxpyModel,
+    InfeasibleError,
     Program,
     UnusablePointError,
+    check_bounds,
     checked_point,
 )
-from .constraints import Constraints
+from .constraints import SAME_AS_ONE, Bound, Conic, EffectiveShare, Linear
+from .feasible_set import FeasibleSet, log_mixture_of, mixture_of
 from .likelihood import NEAR_FLOOR, Evaluation, below_floor, make_pass
 from .rows import (
     KernelRows,
@@ -31,8 +36,8 @@ from .rows import (
     relative_kernel,
     scale_rows,
 )
+from .user_constraints import user_constraints
 
-_SAME_AS_ONE = 1e-12  # under a cap this near 1, rounding hides the difference between weights
 _MEAN_ROUNDING = 1e-9  # in the log of the constant's mean over any number of rows
 
 _ROUNDING = 1e-14  # in a sum of some thousands of entries that should be 1
@@ -56,10 +61,18 @@ class Problem(Program):
     smoothing : float, default 0
         Added to every mass to give ``b``. Weights are rescaled to a true mean of 1 afterwards.
     train_log_kernel : array of shape (n_train, n_basis) or KernelRows, optional
-        Log of each basis function at each training row, for the cap and for :meth:`weights`.
-    max_weight : float, optional
-        Cap on the rescaled weight of every training row with a positive share. The last basis
-        function must be the constant 1. A cap of 1 admits that function alone.
+        Log of each basis function at each training row, for constraints and :meth:`weights`.
+    max_weight, min_weight : float, optional
+        A cap and a floor on the rescaled weight of every training row with a positive share.
+        With these or any other constraint, the last basis function must be the constant 1.
+    min_effective_share : float, optional
+        The least that Kish's effective size may be, as a share of the training rows. It counts
+        the training rows' own weights too.
+    train_counts : bool, default False
+        Whether those weights are counts of like rows, so that they cost no effective size.
+    constraints : callable, optional
+        Takes the rescaled training weights as a cvxpy expression, and returns a list or a dict of
+        convex cvxpy constraints.
     start : array of shape (n_basis,), optional
         A point on the simplex to start from.
     """
@@ -72,6 +85,10 @@ class Problem(Program):
     train_log_kernel: Floats | KernelRows | None = None
     train_weight: Floats | None = None
     max_weight: float | None = None
+    min_weight: float | None = None
+    min_effective_share: float | None = None
+    train_counts: bool = False
+    constraints: Callable[[Any], Any] | None = None
     start: Floats | None = None
 
     _name = "mixture"
@@ -99,8 +116,8 @@ class Problem(Program):
                 store(weight_name, checked_shares(weight_name, weight, len(kernel)))
         if self.start is not None:
             store("start", checked_shares("start", self.start, n_basis))
-        if self.max_weight is not None:
-            self._check_cap(self.max_weight)
+        if self._constraint_names:
+            self._check_constraints()
             store("log_mass", np.append(self.log_mass[:-1], 0))  # without the rounding of a mean
 
     @property
@@ -151,34 +168,51 @@ class Problem(Program):
             kernel, share = load_all_rows(kernel, share)
             basis = drop_tiny(relative_kernel(kernel, self.log_mass) * true_mass)
             weights = basis @ x
-            if self.max_weight is not None:
-                constraints.append((basis[share > 0] - self.max_weight * true_mass) @ x <= 0)
+            for level, sign in (self.max_weight, 1), (self.min_weight, -1):
+                if level is not None:
+                    constraints.append((sign * (basis[share > 0] - level * true_mass)) @ x <= 0)
+            for constraint in self._held_constraints:
+                constraints += constraint.whole.on(slice(None), true_mass).to_cvxpy(x)
         if self._only_constant:
             constraints.append(x[-1] == 1)
         return CvxpyModel(x, objective, constraints, weights, true_mass @ x)
 
+    def check_feasible(self) -> None:
+        """Raise an :class:`InfeasibleError` that names the constraints, if no weights meet them."""
+        for constraint in self._held_constraints:
+            if FeasibleSet([constraint], self._log_true_mass).holds(self._constant):
+                continue
+            if not self._only_constant:
+                self._feasible_set().made_feasible(self._constant)
+                return
+            raise InfeasibleError(
+                f"{self._only_constant}=1 leaves only equal weights, which cannot meet "
+                f"{', '.join(constraint.names)}. Ease it."
+            )
+
     def _forced_answer(self) -> Answer | None:
         if not self._only_constant:
             return None
-        x = np.append(np.zeros(self.shape[1] - 1), 1)
-        return Answer(x, status="a cap of 1 leaves only the constant")
+        self.check_feasible()
+        return Answer(self._constant, status=f"{self._only_constant}=1 leaves only the constant")
 
     def _certify(self, answer: Answer, tol: float) -> Certificate:
         x, violation = _onto_simplex(answer.x, self.shape[1])
-        if self._only_constant:
-            return Certificate(
-                x, self._log_alpha(x), self._evaluate(x).objective, 0.0, True, 0.0, {}
-            )
-        constraints, known = answer.findings or Findings(Constraints(self))
-        constraints.scan(x)
-        x, violation = constraints.repair(x), max(violation, constraints.excess(x))
+        prices = dict.fromkeys(self._constraint_names, 0.0)
+        prices.pop("constraints", None)
+        if name := self._only_constant:  # no finite multiplier need exist where there is no room
+            objective, prices[name] = self._evaluate(x).objective, math.inf
+            return Certificate(x, self._log_alpha(x), objective, 0.0, True, 0.0, prices)
+        feasible, known = answer.findings or Findings(self._feasible_set())
+        feasible.scan(x)
+        violation, x = max(violation, feasible.violation(x)), feasible.made_feasible(x)
         at_x = known if known is not None and np.array_equal(known.x, x) else self._evaluate(x)
         gap = math.inf
         if np.isfinite(at_x.gradient).all():
-            gap = max(constraints.gap(at_x.gradient, tol), 0.0)
-        return Certificate(
-            x, self._log_alpha(x), at_x.objective, gap, bool(gap <= tol), violation, {}
-        )
+            gap, found = feasible.prove(at_x.gradient, x, tol)
+            prices |= found
+        certified = bool(gap <= tol)
+        return Certificate(x, self._log_alpha(x), at_x.objective, gap, certified, violation, prices)
 
     def _distance(self, x: Floats, other: Floats) -> float:
         if self.train_log_kernel is None:
@@ -197,10 +231,40 @@ class Problem(Program):
         objective = self.share @ np.log(fitted) + self.offset
         return Evaluation(x, float(objective), (self.share / fitted) @ self.matrix)
 
+    def _feasible_set(self) -> FeasibleSet:
+        """Return the constraints for one solve, which learns their rows."""
+        levels = [level for level in (self.max_weight, self.min_weight) if level]
+        bounds = [Bound(level, *self._training) for level in levels]
+        return FeasibleSet([*bounds, *self._held_constraints], self._log_true_mass)
+
+    @cached_property
+    def _held_constraints(self) -> list[Linear | Conic]:
+        """The constraints that are small enough to state whole, once for every solve."""
+        held: list[Linear | Conic] = []
+        if self.min_effective_share is not None:
+            held.append(
+                EffectiveShare(self.min_effective_share, *self._training, self.train_counts)
+            )
+        if self.constraints is not None:
+            held += user_constraints(self.constraints, self._training[0], self.log_mass)
+        return held
+
     @property
-    def _only_constant(self) -> bool:
-        """Whether the cap is 1, as far as floating point can tell weights apart."""
-        return self.max_weight is not None and self.max_weight < 1 + _SAME_AS_ONE
+    def _training(self) -> tuple[Floats | KernelRows, Floats | None, Floats]:
+        assert self.train_log_kernel is not None
+        return self.train_log_kernel, self.train_weight, self.log_mass
+
+    @property
+    def _constant(self) -> Floats:
+        return np.append(np.zeros(self.shape[1] - 1), 1)
+
+    @cached_property
+    def _only_constant(self) -> str:
+        """Name a constraint that is 1, as far as floating point can tell weights apart, if any."""
+        for name in self._constraint_names:
+            if name != "constraints" and abs(getattr(self, name) - 1) < SAME_AS_ONE:
+                return name
+        return ""
 
     @cached_property
     def _log_b(self) -> Floats:
@@ -214,17 +278,11 @@ class Problem(Program):
         return self.log_mass - self._log_b
 
     def _mixture(self, x: Floats) -> Floats:
-        return np.exp(self._log_mixture(x))
-
-    def _log_mixture(self, x: Floats) -> Floats:
-        """Return the log of each basis function's part of the total training weight."""
-        log_part = log_or_minus_inf(x) + self._log_true_mass
-        log_part -= log_part.max()
-        return log_part - np.logaddexp.reduce(log_part)
+        return mixture_of(x, self._log_true_mass)
 
     def _log_alpha(self, x: Floats) -> Floats:
         """Return the log coefficients that give a true mean training weight of 1."""
-        return self._log_mixture(x) - self.log_mass
+        return log_mixture_of(x, self._log_true_mass) - self.log_mass
 
     @cached_property
     def _test_rows(self) -> tuple[Floats, Floats]:
@@ -238,15 +296,19 @@ class Problem(Program):
         matrix.flags.writeable = False
         return matrix, float(share @ log_scale)
 
-    def _check_cap(self, cap: float) -> None:
-        if not 1 <= cap < np.inf:
-            raise ValueError(f"max_weight must be finite and at least 1, the mean; got {cap}.")
+    def _check_constraints(self) -> None:
+        check_bounds(self.min_weight, self.max_weight)
+        share, name = self.min_effective_share, self._constraint_names[0]
+        if share is not None and not (isinstance(share, Real) and 0 < share <= 1):
+            raise ValueError(f"min_effective_share must be above 0 and at most 1, got {share!r}.")
+        if self.constraints is not None and not callable(self.constraints):
+            raise ValueError(f"constraints must be a function, got {self.constraints!r}.")
         if self.train_log_kernel is None:
-            raise ValueError("max_weight needs train_log_kernel.")
+            raise ValueError(f"{name} needs train_log_kernel.")
         kernels = self.log_kernel, self.train_log_kernel
         last = [kernel[:, -1] for kernel in kernels if isinstance(kernel, np.ndarray)]
         if abs(self.log_mass[-1]) > _MEAN_ROUNDING or any(column.any() for column in last):
-            raise ValueError("With max_weight, the last basis function must be the constant 1.")
+            raise ValueError(f"With {name}, the last basis function must be the constant 1.")
 
 
 def _block_weights(
@@ -258,7 +320,7 @@ def _block_weights(
 class Findings(NamedTuple):
     """What a built-in method learnt at the cost of passes over the rows."""
 
-    constraints: Constraints  # with the capped rows that it met
+    feasible: FeasibleSet  # with the rows that it met
     evaluation: Evaluation | None = None  # used only if the repair leaves its point as it is
 
 

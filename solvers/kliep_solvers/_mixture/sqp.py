@@ -10,12 +10,15 @@ model's optimum is the next point.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from .._backends.cones import ConeForm
+from .._backends.qp import QpResult
 from .._numerics import Floats, Indices
 from .._program import Answer
-from .constraints import Constraints
+from .feasible_set import FeasibleSet
 from .likelihood import Evaluation, Likelihood, make_pass, stack
 from .problem import Findings, Problem
 from .rows import KernelRows, load_rows, scale_rows
@@ -24,13 +27,13 @@ _ROUNDING = 1e-14  # in a sum that should be 1
 _IDLE = 1e-12  # a step that promises less is of use only if it narrows the gap
 _NARROWER = 0.9  # of the smallest gap so far; any less of a fall may be rounding
 _MAX_IDLE_STEPS = 5  # rounding sometimes frees a stuck point, so a few are allowed
+_HARMLESS = 1e-9  # a loss in one step that may be a backend's rounding
+_NEARLY_HARMLESS = 1e-6  # the same where the point may itself lie a little outside a constraint
+_ARRIVED = 1e-10  # of the first violation
 _NEW_COLUMNS = 20  # may enter at any step; more only in proportion, as a QP's cost is cubic
 
-# qp(hessian, slope, x, rows) minimises d @ hessian @ d / 2 - slope @ d subject to x + d >= 0
-# and rows @ (x + d) <= 0, and returns x + d.
-QuadraticSolver = Callable[[Floats, Floats, Floats, Floats], Floats]
 # Returns a point to start from that neglects no row of the model.
-Starter = Callable[[Likelihood, Constraints], Floats]
+Starter = Callable[[Likelihood, FeasibleSet], Floats]
 
 _HARD_ROWS = 4000  # a step on these costs little beside a pass
 _MODEL_STEPS = 100  # a guard only: a model takes about ten
@@ -41,22 +44,39 @@ _MIN_MARGIN = 1e-3  # columns this near to entering often do, even at the last s
 _CURVED_COLUMNS = (32, 128)  # the fewest and the most that are curved before they are in use
 
 
+class Step(NamedTuple):
+    """Minimise ``d @ hessian @ d / 2 - slope @ d`` for a target ``x + d >= 0`` within limits."""
+
+    hessian: Floats
+    slope: Floats
+    x: Floats
+    limits: ConeForm
+    least_gain: float  # a target that gains less is no solution, whatever a backend says
+
+
+# Returns the target of a step, with multipliers if it knows them, or None if it has no target.
+QuadraticSolver = Callable[[Step], Floats | QpResult | None]
+
+
 def sqp(
     model: Likelihood,
     x: Floats,
-    constraints: Constraints,
+    feasible: FeasibleSet,
     qp: QuadraticSolver,
     tol: float,
     max_iter: int,
 ) -> Answer:
-    """Improve ``x`` until its gap is within ``tol``, keeping it under the cap's known rows."""
-    x = constraints.repair(x)
+    """Improve ``x`` until its gap is within ``tol``, keeping to the constraints' known rows."""
+    x, iterations = feasible.repair(x), 0
+    if not feasible.holds(x):
+        x, iterations = _enter(model, x, feasible, qp)
+    least_gain = -_HARMLESS if feasible.repairable else -_NEARLY_HARMLESS
     idle_steps, best_gap, promised = 0, np.inf, np.inf
-    for iteration in range(max_iter):
+    for iteration in range(iterations, max_iter):
         x = model.rescale(x)
         fitted = model.matrix @ x
         gradient = model.gradient(x, fitted)
-        reduced = constraints.reduced(gradient)
+        reduced = feasible.reduced(gradient, x, tol, afresh=promised < _IDLE)
         gap = reduced.max() - 1
         if gap <= tol and abs(x @ gradient - x.sum()) <= max(tol, _ROUNDING):
             return Answer(x, iteration, "converged")
@@ -64,47 +84,75 @@ def sqp(
         best_gap = min(gap, best_gap)
         if idle_steps == _MAX_IDLE_STEPS:
             return Answer(x, iteration, "stalled")
-        columns = _working_columns(x, reduced, constraints)
+        columns = _working_columns(x, reduced, feasible)
         hessian = model.hessian(columns, fitted)
-        step = (
-            constraints.enforce(partial(_target, qp, hessian, gradient, x, columns, constraints))
-            - x
-        )
+        solve = partial(_target, qp, hessian, gradient - 1, x, columns, feasible, least_gain)
+        step = feasible.enforce(solve) - x
         change = model.matrix @ step / fitted
         x = x + _step_length(change, model.share) * step
         promised = float(step[columns] @ hessian @ step[columns])
     return Answer(model.rescale(x), max_iter, "iteration limit")
 
 
-def _working_columns(x: Floats, reduced: Floats, constraints: Constraints) -> Indices:
+def _enter(
+    model: Likelihood, x: Floats, feasible: FeasibleSet, qp: QuadraticSolver
+) -> tuple[Floats, int]:
+    """Step from outside the constraints to inside them, without ever neglecting a row.
+
+    Every target is feasible, so a step of any length removes that share of the violation.
+    """
+    feasible.add_violated(x)
+    left, steps = 1.0, 0
+    while left > _ARRIVED:
+        x, steps = x / x.sum(), steps + 1
+        fitted = model.matrix @ x
+        gradient = np.maximum(model.gradient(x, fitted), 0)
+        if steps == 1:
+            needed = feasible.feasible_mixture(gradient) > 0
+        columns = np.union1d(_working_columns(x, gradient, feasible), np.flatnonzero(needed))
+        # A steeper fall on every feasible column would make the target 0.
+        slope = np.maximum(gradient - 1, -gradient / 2)
+        hessian = model.hessian(columns, fitted)
+        target = feasible.enforce(
+            partial(_target, qp, hessian, slope, x, columns, feasible, -np.inf)
+        )
+        step = target / target.sum() - x
+        length = _step_length(model.matrix @ step / fitted, model.share)
+        x, left = x + length * step, left * (1 - length)
+    return x, steps
+
+
+def _working_columns(x: Floats, reduced: Floats, feasible: FeasibleSet) -> Indices:
     """Return the columns in use and the most promising of the others."""
     working = x > 0
-    promising = constraints.promising(reduced) & ~working
+    promising = feasible.promising(reduced) & ~working
     room = max(_NEW_COLUMNS, int(np.count_nonzero(working)) // 2)
     if np.count_nonzero(promising) > room:
         promising[np.argsort(np.where(promising, reduced, -np.inf))[:-room]] = False
-    working[-1] |= constraints.capped  # the constant keeps every step feasible
+    working[-1] |= bool(feasible.constraints)  # the constant keeps a step within bounds
     return (working | promising).nonzero()[0]
 
 
 def _target(
     qp: QuadraticSolver,
     hessian: Floats,
-    gradient: Floats,
+    slope: Floats,
     x: Floats,
     columns: Indices,
-    constraints: Constraints,
+    feasible: FeasibleSet,
+    least_gain: float,
 ) -> Floats:
     """Minimise the quadratic model, in variables scaled to a curvature of at most 1."""
-    rows = constraints.rows[:, columns]
-    size = np.sqrt(np.maximum(hessian.diagonal(), 1))
-    if len(rows):
-        size = np.maximum(size, np.abs(rows).max(axis=0))
+    size = np.maximum(np.sqrt(np.maximum(hessian.diagonal(), 1)), feasible.column_size[columns])
+    scaled = hessian / size / size[:, None], slope[columns] / size, x[columns] * size
+    found = qp(Step(*scaled, feasible.form.on(columns, 1 / size), least_gain))
+    if found is None:
+        return x
+    if isinstance(found, QpResult):
+        feasible.keep_multipliers(found)
+        found = found.x
     target = np.zeros(len(x))
-    slope = (gradient[columns] - 1) / size
-    target[columns] = (
-        qp(hessian / size / size[:, None], slope, x[columns] * size, rows / size) / size
-    )
+    target[columns] = found / size
     return target if target.any() else x / 2
 
 
@@ -125,16 +173,16 @@ def _step_length(change: Floats, share: Floats) -> float:
 def dense_sqp(
     problem: Problem, qp: QuadraticSolver, tol: float, max_iter: int, start: Starter | None = None
 ) -> Answer:
-    """Solve without the cap unless the start met it, then until no training row is above it."""
-    model, constraints = Likelihood(problem.matrix, problem.share), Constraints(problem)
-    x = start(model, constraints) if start else model.start(problem.start)
-    first = constraints if len(constraints.rows) else Constraints(problem, ignore_cap=True)
+    """Solve without constraints unless the start met some, then until no row is violated."""
+    model, feasible = Likelihood(problem.matrix, problem.share), problem._feasible_set()
+    x = start(model, feasible) if start else model.start(problem.start)
+    first = feasible if len(feasible.form) else feasible.unconstrained()
     answer = sqp(model, x, first, qp, tol / 2, max_iter)
     iterations = answer.iterations
-    while constraints.add_violated(answer.x) or constraints.scan(answer.x):
-        answer = sqp(model, answer.x, constraints, qp, tol / 2, max_iter - iterations)
+    while feasible.add_violated(answer.x) or feasible.scan(answer.x):
+        answer = sqp(model, answer.x, feasible, qp, tol / 2, max_iter - iterations)
         iterations += answer.iterations
-    return Answer(answer.x, iterations, answer.status, Findings(constraints))
+    return Answer(answer.x, iterations, answer.status, Findings(feasible))
 
 
 @dataclass(frozen=True)
@@ -172,51 +220,49 @@ def streamed_sqp(
     start: Starter | None = None,
 ) -> Answer:
     """Solve with one pass over the test rows for each iteration, and one to confirm the last."""
-    constraints = Constraints(problem)
+    feasible = problem._feasible_set()
     log_kernel, share = load_rows(*rows.sample())
     sample = Likelihood(np.empty(log_kernel.shape, order="F"), share)
     scale_rows(log_kernel, problem._log_b, out=sample.matrix)
-    x = start(sample, constraints) if start else sample.start(problem.start)
-    x = sqp(sample, x, constraints, qp, tol / 10, _MODEL_STEPS).x
+    x = start(sample, feasible) if start else sample.start(problem.start)
+    x = sqp(sample, x, feasible, qp, tol / 10, _MODEL_STEPS).x
     gradient = sample.gradient(x, sample.matrix @ x)
     hard_share = min(_HARD_ROWS / rows.shape[0], 1)
     best_x, best_objective, best_gap, idle_passes = x, -np.inf, np.inf, 0
 
     for iteration in range(max_iter):
         columns = _curved_columns(
-            x, constraints.reduced(gradient), margin=max(best_gap, _MIN_MARGIN)
+            x, feasible.reduced(gradient, x, tol), margin=max(best_gap, _MIN_MARGIN)
         )
         hard_below = np.quantile(
             sample.matrix @ x, hard_share, method="inverted_cdf", weights=share
         )
         sums = make_pass(rows, problem._log_b, x, columns, hard_below)
         objective, gradient = sums.objective, np.minimum(sums.gradient, _MAX_SLOPE)
-        gap = np.log(constraints.reduced(gradient).max())
-        if gap <= tol and not constraints.scan(x):
-            findings = Findings(constraints, Evaluation(x, objective, sums.gradient))
+        gap = np.log(feasible.reduced(gradient, x, tol).max())
+        if gap <= tol and not feasible.scan(x):
+            findings = Findings(feasible, Evaluation(x, objective, sums.gradient))
             return Answer(x, iteration, "converged", findings)
         progressed = gap < best_gap or objective > best_objective + _PROGRESS
         idle_passes = 0 if progressed else idle_passes + 1
         if idle_passes == _MAX_IDLE_PASSES:
-            return Answer(best_x, iteration, "stalled", Findings(constraints))
+            return Answer(best_x, iteration, "stalled", Findings(feasible))
         best_gap = min(gap, best_gap)
-        if iteration and objective > best_objective:  # the sample's point may break the cap
+        if iteration and objective > best_objective:  # the sample's point may break a bound
             best_x, best_objective = x, objective
         hard = stack(sums.hard, len(x))
         model = _Model(hard.matrix, hard.share, x, sums.easy_gradient, columns, sums.easy_hessian)
-        x = _model_optimum(model, constraints, qp, tol / 10)
-    return Answer(x, max_iter, "iteration limit", Findings(constraints))
+        x = _model_optimum(model, feasible, qp, tol / 10)
+    return Answer(x, max_iter, "iteration limit", Findings(feasible))
 
 
-def _model_optimum(
-    model: _Model, constraints: Constraints, qp: QuadraticSolver, tol: float
-) -> Floats:
+def _model_optimum(model: _Model, feasible: FeasibleSet, qp: QuadraticSolver, tol: float) -> Floats:
     x = model.cover(model.base)
     while True:
-        x = sqp(model, x, constraints, qp, tol, _MODEL_STEPS).x
+        x = sqp(model, x, feasible, qp, tol, _MODEL_STEPS).x
         x = x / x.sum()
-        if not constraints.scan(x):
-            return constraints.repair(x)
+        if not feasible.scan(x):
+            return feasible.repair(x)
 
 
 def _curved_columns(x: Floats, reduced: Floats, margin: float) -> Indices:

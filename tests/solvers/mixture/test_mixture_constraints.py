@@ -11,7 +11,7 @@ from solver_problems import Blocks, axis_problem, gaussian_problem, hard_problem
 from solver_strategies import awkward_samples
 
 from kliep_solvers import Solver, solve
-from kliep_solvers._mixture.constraints import Constraints
+from kliep_solvers._mixture.feasible_set import FeasibleSet
 
 CAPPED = ["auto", "OSQP", "ECOS", "CLARABEL"]
 CAPS = [1.01, 1.5, 2, 3, 5, 10, 30]
@@ -106,13 +106,13 @@ def test_a_solver_that_ignores_the_cap_is_repaired_and_not_certified():
 
 @pytest.mark.parametrize("solver", CAPPED)
 def test_few_of_100_000_training_rows_become_constraints(solver, monkeypatch):
-    sizes, add_violated = [], Constraints.add_violated
+    sizes, add_violated = [], FeasibleSet.add_violated
 
     def counting(cap, x):
-        sizes.append(len(cap.rows))
+        sizes.append(len(cap.form))
         return add_violated(cap, x)
 
-    monkeypatch.setattr(Constraints, "add_violated", counting)
+    monkeypatch.setattr(FeasibleSet, "add_violated", counting)
     problem = shifted(100_000, max_weight=3)
     assert problem.weights(solve(problem, solver).x).max() <= 3
     assert 0 < max(sizes) < 1000
