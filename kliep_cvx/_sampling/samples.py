@@ -22,6 +22,7 @@ from .subsample import Drawn, Subsample, observe
 MAX_DRAWN_ROWS = 20_000  # the weight error of a simple shift is near 0.01 by then
 _MIN_DRAWN_ROWS = 2_000  # however wide the table, fewer would miss common shifts
 _MAX_DRAWN_CELLS = 4_000_000  # 32 MB a side for each copy that the search makes
+_MAX_COLUMNS = 10_000  # 160 MB a side for each copy of even the smallest subsample
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,11 @@ def prepare(
     has is no level.
     """
     streams = [train] if isinstance(target, Margins) else [train, target]
+    if train.n_columns > _MAX_COLUMNS:
+        raise ValueError(
+            f"At most {_MAX_COLUMNS:,} columns can be compared, but X_train has "
+            f"{train.n_columns:,}. Reduce them first, or keep those that matter."
+        )
     rng, schema = seeds.stream("draw"), numeric_schema(train.names, train.n_columns)
     positions = [schema.positions(s.names, s.n_columns, s.role) for s in streams]
     limit = _subsample_limit(schema.width, n_centers)
@@ -143,6 +149,9 @@ def shared_columns(
         for rows in streams
     ]
     shared, unread = dict.fromkeys(name for name in places[0] if name in places[1]), []
+    if len(shared) > _MAX_COLUMNS:
+        own = set(schema.names)
+        shared, unread = dict.fromkeys(schema.names), [name for name in shared if name not in own]
     if others := shared.keys() - set(schema.names):
         rng = np.random.default_rng(0)
         drawn = [rows.take(choose_rows(rows.n_rows, MAX_DRAWN_ROWS, rng)) for rows in streams]

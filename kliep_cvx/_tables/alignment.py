@@ -54,7 +54,8 @@ def line_up(
         streams = {name: stream.weighted_by(own, total) for name, stream in streams.items()}
     if groups is not None:
         labels = _one_column(streams.pop(names[1]), rows, "label")
-        rows = replace(rows, groups=labels.then(partial(_group_keys, names[1]), 1).cached())
+        keys = labels.then(partial(_group_keys, names[1]), 1).cached()
+        rows = replace(rows, groups=replace(keys, source=None))
     return rows, streams
 
 

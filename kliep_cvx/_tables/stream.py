@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from scipy.sparse import issparse
 
 from .._types import Floats, Indices
-from .frames import Table, as_table, column_names
+from .frames import Table, as_container, as_table, column_names
 
 T = TypeVar("T")
 Part = tuple[Table, Floats | None]  # rows and their weights
@@ -127,17 +128,16 @@ class RowStream:
         Without ``copy``, all rows are shared, and only the names of their columns are kept safe.
         """
         table, weight = self.parts[0]
-        labels = row_labels(self.source)
+        header = Header(self.names, row_labels(self.source))
         if not copy:
-            return replace(self, source=Header(self.names, labels))
-        if rows is not None and labels is not None:
-            labels = labels[rows]
+            return replace(self, source=header)
+        source = header if rows is None else _rows_of(self.source, rows)
         rows = np.arange(len(table)) if rows is None else rows
         table = table.take(rows, axis=0) if isinstance(table, np.ndarray) else table[rows]
         weight = None if weight is None else weight[rows]
         return replace(
             self,
-            source=Header(self.names, labels),
+            source=source,
             parts=[(table, weight)],
             lengths=[len(rows)],
             total_weight=len(rows) if weight is None else float(weight.sum()),
@@ -233,6 +233,22 @@ def check_shape(shape: tuple[int, ...], role: str) -> None:
 
 def run_steps(chunker: Chunker, part: Part) -> tuple[Floats, Floats | None]:
     return np.concatenate([rows for rows, _ in chunker(part)]), part[1]
+
+
+def _rows_of(source: Any, rows: Indices) -> Any:
+    """Take rows of the user's table in its own container, as a function of theirs expects."""
+    if isinstance(source, Header):
+        return source._replace(labels=None if source.labels is None else source.labels[rows])
+    if row_labels(source) is not None:
+        return source.iloc[rows]
+    if issparse(source):
+        return source.tocsr()[rows]
+    table = nw.from_native(as_container(source), pass_through=True, allow_series=True)
+    if isinstance(table, nw.DataFrame | nw.Series):
+        return table[rows].to_native()
+    if isinstance(source, list | tuple):
+        return [source[row] for row in rows]
+    return None if source is None else np.asanyarray(source)[rows]
 
 
 def _chunks(steps: tuple[Step, ...], size: int, part: Part) -> Iterator[tuple[Any, Floats]]:

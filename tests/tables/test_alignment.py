@@ -4,9 +4,13 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
+from scipy import sparse
 
 from kliep_cvx import KLIEP, LogLinearKLIEP
+from kliep_cvx._sampling.design import Design, open_tables
 from kliep_cvx._tables.alignment import line_up
 from kliep_cvx._tables.frames import columns_of
 from kliep_cvx._tables.stream import side_by_side
@@ -95,3 +99,18 @@ def test_a_sorted_dask_table_is_refused_with_an_unsorted_column():
     frame = dd.from_pandas(FRAME, 3)
     with pytest.raises(ValueError, match="y has the index of X in another order"):
         line_up(frame.sort_values("key")[["x"]], "X", {"y": frame.y})
+
+
+@pytest.mark.parametrize(
+    "container", [pd.DataFrame, pl.from_pandas, pa.table, np.asarray, sparse.csr_array]
+)
+def test_some_rows_keep_their_values_their_design_and_their_container(container):
+    X, rows = container(FRAME[["x"]]), np.arange(5, N, 7)
+    tables = open_tables(X, X, Design(FRAME.key, None, FRAME.key // 2), {"y": FRAME.y}).only(rows)
+    train = tables.train
+    found, weight = (
+        side_by_side(train, tables.values["y"], train.groups).then(first_columns, 3).collect()
+    )
+    kept = FRAME.iloc[rows]
+    assert np.allclose([*found.T, weight], [kept.x, kept.y, kept.key // 2, kept.key])
+    assert (type(train.source), train.source.shape) == (type(X), (len(rows), 1))

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from kliep_cvx import KLIEP
+from kliep_cvx import KLIEP, LogLinearKLIEP
 from samples import overlap_aside, shifted
 
 TRAIN, TEST = shifted(40, 30, 2)
@@ -103,3 +103,10 @@ def test_a_failed_refit_keeps_the_fitted_model():
     with pytest.raises(ValueError, match="empty"):
         model.fit(TRAIN, TEST[:0])
     assert model.predict(TRAIN) == pytest.approx(model.weights_)
+
+
+def test_too_many_columns_are_refused_unless_only_some_are_balanced():
+    X = sparse.hstack([np.arange(70.0)[:, None], sparse.csr_array((70, 10_000))], "csr")
+    with pytest.raises(ValueError, match="At most 10,000 columns"):
+        KLIEP().fit(X, X)
+    assert len(LogLinearKLIEP([0]).fit(X, X).report().columns) == 1
