@@ -3,19 +3,23 @@
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
 
-from .. import KLIEP, LogLinearKLIEP, estimate_mean, estimate_score, load
+from .. import KLIEP, LogLinearKLIEP, estimate_mean, estimate_quantile, estimate_score, load
 from .. import monitor as monitor_batches
 from .._infer.metrics import find_metric
 from .._sklearn.weighter import Weighter
-from ..solvers import available_solvers, get_solver, make_log_linear_problem
+from ..solvers import available_solvers, get_solver, make_log_linear_problem, make_problem
 from ..solvers import compare as compare_solvers
 from .inputs import Inputs, read_inputs
 from .messages import glossary, note, printable, say
 from .outputs import check_kept, check_plot, draw, staged, weights_table, write_table
+
+_CONSTRAINTS = "max_weight", "min_weight", "min_effective_share"
+_PAST_A_LIMIT = 3  # an exit status
 
 
 def weights(args: Namespace) -> None:
@@ -48,13 +52,35 @@ def apply(args: Namespace) -> None:
         write_table(_weights_table(model.predict(inputs.train), inputs, args), output, args.output)
 
 
-def estimate(args: Namespace) -> None:
-    """Print a mean or a score in the population of the test rows."""
+def estimate(args: Namespace) -> int:
+    """Print a mean, quantiles or scores in the population of the test rows."""
     _check_question(args)
-    inputs = read_inputs(args)
-    function = estimate_score if args.predicted else estimate_mean
-    result = function(inputs.train, inputs.test, **_question(args, inputs))
-    _print(result, result.to_dict(), args)
+    if args.model:
+        inputs, weighter = _load(args)
+        if not args.test and weighter.report().n_test:
+            raise ValueError(f"{args.model} was not fitted to margins, so give TEST as well.")
+    else:
+        inputs, weighter = read_inputs(args), None
+    if args.balance or args.margins:
+        weighter = _balanced(args, inputs)
+    asked = _question(args, inputs, weighter)
+    if args.by:
+        asked["by"] = tuple(
+            _column(inputs, args, "--by", args.by, side) if path else None
+            for side, path in enumerate([args.train, args.test])
+        )
+    if args.arm:
+        asked["arm"] = _column(inputs, args, "--arm", args.arm, side=0)
+    if args.quantile:
+        found = estimate_quantile(inputs.train, inputs.test, q=_lone_or_all(args.quantile), **asked)
+    else:
+        found = (estimate_score if args.predicted else estimate_mean)(
+            inputs.train, inputs.test, **asked
+        )
+    tables = [found, found._effects()] if args.arm else [found]
+    plain = {key: value for table in tables for key, value in table.to_dict().items()}
+    _print("\n\n".join(map(str, tables)), plain, args)
+    return _status(list(found.values()) if isinstance(found, Mapping) else [found], args)
 
 
 def monitor(args: Namespace) -> None:
@@ -68,8 +94,14 @@ def monitor(args: Namespace) -> None:
             raise ValueError(
                 f"--period needs dates in --by, such as 2024-01-31; {args.by!r} has none."
             )
+        train, test = (
+            table if labels is None else table.append_column(args.by, labels)
+            for table, labels in zip(
+                (inputs.train, inputs.test), inputs.column(args.by), strict=True
+            )
+        )
         running = {"period": args.period, "n_jobs": args.jobs, "verbose": sys.stderr.isatty()}
-        table = monitor_batches(inputs.train, inputs.test, by, **running, **_question(args, inputs))
+        table = monitor_batches(train, test, args.by, **running, **_question(args, inputs))
         if plot:
             draw("batches", table, plot, args.plot)
     keys, columns = zip(*table.to_dict().items(), strict=True)
@@ -80,26 +112,27 @@ def compare(args: Namespace) -> None:
     """Print each solver's answer to one problem."""
     for name in args.solver:
         get_solver(name)  # a misspelt name is an error, not a row of the table
-    inputs, running = read_inputs(args), {"solvers": args.solver or None, "tol": args.tol}
+    inputs, bounds = read_inputs(args), _constraints(args)
     if args.balance or args.margins:
-        settings = {"columns": inputs.balanced, "slack": args.slack or 0.0}
-        problem = make_log_linear_problem(
-            inputs.train, inputs.test, margins=inputs.margins, **settings
-        )
-        print(compare_solvers(problem, **running))
+        settings = {
+            "margins": inputs.margins,
+            "columns": inputs.balanced,
+            "slack": args.slack or 0.0,
+        }
+        problem = make_log_linear_problem(inputs.train, inputs.test, **settings, **bounds)
     else:
-        print(
-            compare_solvers(
-                inputs.train, inputs.test, args.sigma, n_centers=args.n_centers, **running
-            )
-        )
+        problem = make_problem(inputs.train, inputs.test, args.sigma, args.n_centers, **bounds)
+    print(compare_solvers(problem, solvers=args.solver or None, tol=args.tol))
 
 
 def solvers(args: Namespace) -> None:
     """List the installed solvers."""
     for name in available_solvers():
         try:
-            remark = "takes --max-weight" if get_solver(name).takes_cap else ""
+            takes = [
+                f"--{c.replace('_', '-')}" for c in _CONSTRAINTS if c in get_solver(name).takes
+            ]
+            remark = f"takes {', '.join(takes)}" if takes else ""
         except ValueError as error:  # one broken plugin should not hide the rest
             remark = str(error)
         print(f"{name:20} {remark}".rstrip())
@@ -108,26 +141,33 @@ def solvers(args: Namespace) -> None:
 def _check_solver(args: Namespace) -> None:
     """Refuse a solver before the files are read."""
     program = "log-linear" if args.balance or args.margins else None
-    get_solver(args.solver, capped=args.max_weight is not None, program=program)
+    get_solver(args.solver, takes=list(_constraints(args)), program=program)
+
+
+def _constraints(args: Namespace) -> dict[str, Any]:
+    return {name: args.given[name] for name in _CONSTRAINTS if name in args.given}
+
+
+def _settings(args: Namespace) -> dict[str, Any]:
+    """Return the arguments that both weighters take."""
+    given = {name: args.given[name] for name in ("solver", "tol", "cv") if name in args.given}
+    return given | _constraints(args) | {"random_state": args.seed}
+
+
+def _balanced(args: Namespace, inputs: Inputs) -> Weighter:
+    model = LogLinearKLIEP(inputs.balanced, slack=args.slack or 0.0, **_settings(args))
+    size = args.given.get("margins_size", inputs.margins_size)
+    figures = {"margins": inputs.margins, "margins_size": size}
+    return model.fit(inputs.train, inputs.test, **figures, **_design(args, inputs))
 
 
 def _fit(args: Namespace) -> tuple[Inputs, Weighter]:
     inputs = read_inputs(args)
-    shared = {name: getattr(args, name) for name in ("solver", "tol", "cv", "max_weight")}
-    samples, design = (inputs.train, inputs.test), _design(args, inputs)
     if args.balance or args.margins:
-        slack = args.slack or 0.0
-        exact = LogLinearKLIEP(inputs.balanced, slack=slack, random_state=args.seed, **shared)
-        return inputs, exact.fit(*samples, margins=inputs.margins, **design)
-    model = KLIEP(
-        args.sigma,
-        n_centers=args.n_centers,
-        random_state=args.seed,
-        n_jobs=args.jobs,
-        verbose=sys.stderr.isatty() and not args.quiet,
-        **shared,
-    )
-    return inputs, model.fit(*samples, **design)
+        return inputs, _balanced(args, inputs)
+    running = {"n_jobs": args.jobs, "verbose": sys.stderr.isatty() and not args.quiet}
+    model = KLIEP(args.sigma, args.n_centers, **running, **_settings(args))
+    return inputs, model.fit(inputs.train, inputs.test, **_design(args, inputs))
 
 
 def _load(args: Namespace) -> tuple[Inputs, Weighter]:
@@ -153,25 +193,31 @@ def _weights_table(weights: Any, inputs: Inputs, args: Namespace) -> pa.Table:
 
 def _check_question(args: Namespace) -> None:
     _check_solver(args)
-    if bool(args.predicted) != bool(args.metric) or (args.baseline and not args.predicted):
-        raise ValueError("A score needs both --predicted and --metric, and so does --baseline.")
     if args.predicted and not args.label:
         raise ValueError("A score needs --label, the column with the true outcome.")
+    if args.metric[1:] and args.command == "monitor":
+        raise ValueError("monitor takes one --metric at a time.")
+    for name in args.metric:
+        find_metric(name)
+
+
+def _question(args: Namespace, inputs: Inputs, weighter: Weighter | None = None) -> dict[str, Any]:
+    """Return the library's keywords for the flags that `estimate` and `monitor` share."""
+    asked = _design(args, inputs) | {"level": args.level, "drift": args.drift}
+    asked["weighter"] = weighter or KLIEP(**_settings(args))
+    if args.train_batch:
+        asked["train_batches"] = _column(inputs, args, "--train-batch", args.train_batch, side=0)
+    if args.label_chance:
+        asked["label_chance"] = _column(inputs, args, "--label-chance", args.label_chance, side=1)
     if args.metric:
-        find_metric(args.metric)
-
-
-def _question(args: Namespace, inputs: Inputs) -> dict[str, Any]:
-    """Return the library's keywords for all that the flags ask."""
-    weighter = KLIEP(solver=args.solver, max_weight=args.max_weight, random_state=args.seed)
-    asked = _design(args, inputs) | {"weighter": weighter, "level": args.level}
+        asked["metric"] = _lone_or_all(args.metric)
+        asked |= {"positive": args.positive, "threshold": args.threshold}
     if args.label:
         asked["y_train"] = _column(inputs, args, "--label", args.label, side=0)
         y_test = inputs.column(args.label)[1]
         asked["y_test"] = None if y_test is None or y_test.null_count == len(y_test) else y_test
     for role in ("predicted", "baseline"):
         if names := getattr(args, role):
-            asked["metric"] = args.metric
             asked[role] = tuple(
                 pa.table({name: _column(inputs, args, f"--{role}", name, side) for name in names})
                 for side in (0, 1)
@@ -183,6 +229,25 @@ def _column(inputs: Inputs, args: Namespace, flag: str, name: str, side: int) ->
     if (column := inputs.column(name)[side]) is None:
         raise ValueError(f"{flag}: {args.test if side else args.train} has no column {name!r}.")
     return column
+
+
+def _lone_or_all(values: list[Any]) -> Any:
+    distinct = list(dict.fromkeys(values))
+    return distinct if distinct[1:] else distinct[0]
+
+
+def _status(estimates: list[Any], args: Namespace) -> int:
+    """Say which intervals lie wholly past a limit, and return the exit status."""
+    failures = []
+    for found in estimates:
+        if args.fail_below is not None and found.high < args.fail_below:
+            failures.append(f"{found.name} is below {args.fail_below:g}: at most {found.high:g}")
+        if args.fail_above is not None and found.low > args.fail_above:
+            failures.append(f"{found.name} is above {args.fail_above:g}: at least {found.low:g}")
+    sys.stdout.flush()
+    for failure in failures:
+        say(f"kliep: failed: the {failure}.")
+    return _PAST_A_LIMIT if failures else 0
 
 
 def _print(result: object, plain: Any, args: Namespace) -> None:

@@ -4,6 +4,7 @@ Nothing here may import the numerical stack at the top: help must be quick.
 """
 
 import codecs
+import math
 import os
 import signal
 import sys
@@ -16,7 +17,7 @@ from argparse import (
     RawDescriptionHelpFormatter,
 )
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -36,11 +37,28 @@ _EXAMPLES = {
     "apply": "  kliep apply model.npz new.csv --keep id -o new_weights.csv\n",
     "estimate": """\
   kliep estimate survey.csv census.csv --label income
-  kliep estimate holdout.csv new.csv --label churned --predicted p --metric roc_auc --json
+  kliep estimate survey.csv --margins census.csv --label income --quantile 0.5 --by region
+  kliep estimate trial.csv patients.csv --label recovered --arm treatment
+  kliep estimate holdout.csv new.csv --label churned --predicted p --metric f1 --fail-below 0.8
 """,
     "monitor": "  kliep monitor train.csv live.csv --by date --period month --plot drift.png\n",
     "compare": "  kliep compare train.csv test.csv --ignore price --solver newton --solver SCS\n",
     "solvers": "  kliep solvers\n",
+}
+_NEEDS = {  # one of
+    "--slack": "--balance --margins",
+    "--margins-size": "--margins",
+    "--metric": "--predicted",
+    "--predicted": "--metric",
+    **dict.fromkeys(["--baseline", "--positive", "--threshold"], "--predicted"),
+    **dict.fromkeys(["--drift", "--train-batch", "--label-chance"], "--label"),
+}
+_FOR_KERNELS = "--sigma --n-centers --min-effective-share"
+_EXCLUDES = {
+    "--balance": _FOR_KERNELS,
+    "--margins": f"{_FOR_KERNELS} --predicted",
+    "--predicted": "--quantile --arm",
+    "--model": f"--balance --margins --solver --seed --max-weight --min-weight {_FOR_KERNELS}",
 }
 _STOPS = [
     getattr(signal, name)
@@ -154,7 +172,7 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
         epilog="examples:\n" + "".join(_EXAMPLES.values()),
     )
     parser.add_argument("--version", action="version", version=f"kliep {kliep_cvx.__version__}")
-    parser.set_defaults(train=None, test=None, model=None, slack=None, row_weight=None, given={})
+    parser.set_defaults(train=None, test=None, model=None, row_weight=None, given={})
     parser.set_defaults(keep=[], ignore=[], text=[], balance=[], margins=[])
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary, add_flags in [
@@ -184,10 +202,13 @@ def _misuse(args: Namespace) -> str | None:
         return "the following arguments are required: TEST, or else --margins"
     if args.test and args.margins:
         return "give TEST or --margins, not both"
-    if not (args.balance or args.margins):
-        return None if args.slack is None else "--slack needs --balance or --margins"
-    if args.given.keys() & {"sigma", "n_centers"}:
-        return "--sigma and --n-centers are for kernels, which --balance and --margins do not use"
+    given = {f"--{name.replace('_', '-')}" for name in args.given}
+    given |= {f"--{name}" for name, value in vars(args).items() if value and type(value) is list}
+    for flag in sorted(given):
+        if flag in _NEEDS and not given & set(needed := _NEEDS[flag].split()):
+            return f"{flag} needs {' or '.join(needed)}"
+        if clash := [other for other in _EXCLUDES.get(flag, "").split() if other in given]:
+            return f"{clash[0]} cannot be used with {flag}"
     return None
 
 
@@ -216,8 +237,17 @@ def _apply(parser: ArgumentParser) -> None:
 
 
 def _estimate(parser: ArgumentParser) -> None:
-    _add_samples(parser, needs_test=True)
-    _add_question(parser, needs_label=True)
+    _add_samples(parser)
+    add = _add_question(parser, needs_label=True)
+    add("--quantile", action="extend", type=_numbers, metavar="Q", help="such as 0.5, or 0.1,0.9")
+    add("--by", metavar="COL", help="give an estimate for each subgroup")
+    add("--arm", metavar="COL", help="give one for each arm of a trial, and their differences")
+    add = parser.add_argument_group("for a scheduled job").add_argument
+    add("--model", type=Path, metavar="MODEL", help="take a saved weighter, and fit none")
+    for side in ("below", "above"):
+        summary = f"exit with status 3 if an interval lies wholly {side} X"
+        add(f"--fail-{side}", type=_finite, metavar="X", help=summary)
+    _add_balancing(parser)
 
 
 def _monitor(parser: ArgumentParser) -> None:
@@ -234,6 +264,7 @@ def _monitor(parser: ArgumentParser) -> None:
 def _compare(parser: ArgumentParser) -> None:
     _add_samples(parser)
     _add_repeated(parser.add_argument, "--solver", "NAME", "a solver to run instead of all of them")
+    _add_constraints(parser)
     _add_program(parser)
     _add_balancing(parser)
 
@@ -274,20 +305,40 @@ def _add_question(parser: ArgumentParser, needs_label: bool) -> Add:
     add("--label", required=needs_label, metavar="COL", help=summary)
     summary = "out-of-sample predictions, in both files, or one class's probability"
     _add_repeated(add, "--predicted", "COL", summary)
-    add("--metric", metavar="NAME", help="such as accuracy, roc_auc, log_loss, f1, mae, rmse or r2")
+    _add_repeated(add, "--metric", "NAME", "such as accuracy, roc_auc, log_loss, f1, mae or r2")
+    add("--positive", metavar="CLASS", help="the class that precision and the like are about")
+    add("--threshold", type=float, metavar="P", help="the score from which it counts as predicted")
     _add_repeated(add, "--baseline", "COL", "another model's predictions, for the difference")
-    add("--level", type=float, default=0.95, metavar="P", help="of the interval (default: 0.95)")
+    _add_interval(parser)
     _add_design(parser)
     _add_fitting(parser)
     return add
 
 
+def _add_interval(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("the interval").add_argument
+    add("--level", type=float, default=0.95, metavar="P", help="how often it holds (default: 0.95)")
+    summary = "allowance for a change in the outcome itself; 0 for none (default: auto)"
+    add("--drift", type=_drift, default="auto", metavar="SD", help=summary)
+    summary = "each training row's period or place, to learn drift from; not fitted on"
+    add("--train-batch", metavar="COL", help=summary)
+    add("--label-chance", metavar="COL", help="each test row's chance of being labelled")
+
+
 def _add_fitting(parser: ArgumentParser) -> Add:
     add = parser.add_argument_group("fitting").add_argument
     add("--solver", default="auto", metavar="NAME", help="one of `kliep solvers` (default: auto)")
-    add("--max-weight", type=float, metavar="W", help="cap on the weights, whose mean is 1")
     add("--seed", type=int, default=0, metavar="N", help="for centres and folds (default: 0)")
+    _add_constraints(parser)
     return add
+
+
+def _add_constraints(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("constraints on the weights, whose mean is 1").add_argument
+    add("--max-weight", type=float, metavar="W", help="the cap")
+    add("--min-weight", type=float, metavar="W", help="the floor")
+    summary = "the least effective sample size, as a share of the rows"
+    add("--min-effective-share", type=float, metavar="S", help=summary)
 
 
 def _add_output(parser: ArgumentParser) -> None:
@@ -309,6 +360,7 @@ def _add_balancing(parser: ArgumentParser) -> None:
     _add_repeated(add, "--balance", "COL", "make a column's mean or shares equal the target's")
     summary = "published figures in place of TEST: JSON, or a table such as column,level,value"
     _add_repeated(add, "--margins", "FILE", summary, type=Path)
+    add("--margins-size", type=_finite, metavar="N", help="the number of people behind them")
     summary = "standardised difference to allow, or a list to tune over: 0,0.05 (default: 0)"
     add("--slack", type=_numbers, metavar="D", help=summary)
 
@@ -330,6 +382,17 @@ def _numbers(text: str) -> list[float]:
         return [float(part) for part in text.split(",")]
     except ValueError:
         raise ArgumentTypeError(f"{text!r} is not a number, or a list like 0.1,0.5") from None
+
+
+def _finite(text: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    raise ArgumentTypeError(f"{text!r} is not a number")
+
+
+def _drift(text: str) -> str | float:
+    return text if text == "auto" else _finite(text)
 
 
 def _sigma(text: str) -> str | float | list[float]:

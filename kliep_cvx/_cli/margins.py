@@ -33,6 +33,7 @@ _CROSS = re.compile(r"(\s+(?:x|by)\s+|\s*[,;:*×&/\\|]\s*)")  # as in "sex x tow
 _REMARK = re.compile(r"(?i)[\s,_:—-]*\(?(?<![^\W_])((?:mean|median|sd|n|no\.)(?![^\W_]).*|%\)?)$")
 _PAIR = re.compile(r"([^(\[±]+?)\s*(?:[(\[]([^()]+)[)\]]|(?:±|\+/-)\s*(.+))")  # 51 (3.2), 51 ± 3.2
 _MOST_LEVELS = 20_000  # that are searched for a name; a column with more is no table's side
+_LIKE_PERCENTAGES = 125  # the library suspects counts up to this sum, since it sees no title
 _CODE = re.compile(r"-?[\d.]+")
 _BLANK = {"", "-", "–", "—", "na", "n/a", "nan"}
 
@@ -101,6 +102,7 @@ class _Reader:
         self.path, self.train, self.args = path, train, args
         self.size: float | None = None
         self.separator: str | None = None
+        self.has_counts = False
         self.columns_of = cache(self._columns_of)
         self.cells = cache(partial(_cells, train))
 
@@ -200,6 +202,7 @@ class _Reader:
             if found and named[1:]:
                 note(f"{self.path}: took the figures from the column {found[0]!r}.")
             if found:
+                self.has_counts = loosely(found[0]) in _COUNTS - {"value", "target"}
                 return found[0]
         return named[0] if len(named) == 1 else None
 
@@ -397,7 +400,12 @@ class _Reader:
         else:
             way = self.args.decimal
         values = self._read(figures, way)
-        return [value / 100 for value in values] if percent == {True} else values
+        if percent == {True}:
+            return [round(value / 100, 12) for value in values]  # the last digit shows the rounding
+        counted = self.has_counts or all(figure.percent for figure in figures)
+        if counted and figures[1:] and 0 < sum(values) <= _LIKE_PERCENTAGES:
+            return [value / sum(values) for value in values]
+        return values
 
     def _plain_way(self, text: str) -> str | None:
         """Between commas 1.234 is a fraction, as in any other file."""

@@ -18,6 +18,9 @@ _ARGUMENTS = {
     "predicted[1]": "--predicted in {test}",
     "baseline[0]": "--baseline in {train}",
     "baseline[1]": "--baseline in {test}",
+    "by[0]": "--by in {train}",
+    "by[1]": "--by in {test}",
+    "drift=0": "--drift 0",
     "train_weight": "--row-weight in {train}",
     "test_weight": "--row-weight in {test}",
     "train_groups": "--group in {train}",
@@ -60,7 +63,8 @@ def glossary(text: str, args: Namespace) -> str:
 
     The text itself is never changed. The library quotes users' names, so they do not match.
     """
-    words = dict.fromkeys(word.partition("=")[0].strip("(),.:;`") for word in text.split())
+    bare = [word.strip("(),.:;`") for word in text.split()]
+    words = dict.fromkeys(form for word in bare for form in (word, word.partition("=")[0]))
     files = {"train": args.train, "test": args.test or "TEST"}
     meanings = [f"{w} is {_ARGUMENTS[w].format(**files)}" for w in words if w in _ARGUMENTS]
     return f"Here {'; '.join(meanings)}." if meanings else ""

@@ -123,6 +123,18 @@ def test_compare_runs_the_named_solvers(capsys):
     assert [row.split()[0] for row in rows] == ["newton", "original"]
 
 
+def test_constraints_reach_weights_and_compare(samples, capsys):
+    flags = ["--min-weight", "0.6", "--min-effective-share", "0.97", "--max-weight", "1.2"]
+    assert main([*WEIGHTS, *flags]) == 0
+    bounds = {"min_weight": 0.6, "min_effective_share": 0.97, "max_weight": 1.2}
+    model = KLIEP(1.0, 10, **bounds).fit(*samples)
+    np.testing.assert_allclose(weights_in(capsys.readouterr().out), model.weights_, atol=1e-6)
+    program = ["--ignore", "id", "--sigma", "1", "--n-centers", "10", "--solver", "newton"]
+    assert main(["compare", *FILES, *program, *flags]) == 0
+    objective = float(capsys.readouterr().out.splitlines()[1].split()[1])
+    assert objective == pytest.approx(model.solution_.objective, abs=1e-4)
+
+
 def test_solvers(capsys):
     assert main(["solvers"]) == 0
     rows = {row.split()[0]: row for row in capsys.readouterr().out.splitlines()}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kliep_cvx import estimate_score
+from kliep_cvx import KLIEP, LogLinearKLIEP, estimate_mean, estimate_quantile, estimate_score
 from kliep_cvx._cli.main import main
 
 FILES = ["train.csv", "test.csv", "--label", "churned"]
@@ -59,8 +59,9 @@ def test_monitor_prints_a_row_for_each_period_and_draws_them(capsys):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["estimate", *FILES, "--predicted", "p"], "both --predicted and --metric"),
-        (["estimate", *FILES], "y_train is --label in train.csv"),
+        (["estimate", *FILES, "--quantile", "0.5"], "y_train is --label in train.csv"),
+        (["estimate", *SCORE, "--by", "day"], "--by: train.csv has no column 'day'"),
+        (["monitor", *SCORE, "--by", "day", "--metric", "f1"], "one --metric"),
         (["estimate", *SCORE, "--baseline", "day"], "train.csv has no column 'day'"),
         (["monitor", *SCORE, "--by", "p", "--period", "day"], "--period needs dates in --by"),
     ],
@@ -78,3 +79,87 @@ def test_a_column_named_like_an_argument_keeps_its_name(tables, capsys):
     error = capsys.readouterr().err.splitlines()[-1]
     assert "'y_train' has a different text" in error
     assert "--label" not in error
+
+
+@pytest.mark.parametrize(
+    "flags", ["--predicted p", "--positive yes", "--model m --max-weight 2", "--fail-below nan"]
+)
+def test_flags_that_do_not_go_together_are_refused(flags):
+    with pytest.raises(SystemExit, match="2"):
+        main(["estimate", *FILES, *flags.split()])
+
+
+@pytest.fixture
+def trial(tables):
+    train, test = (table[["x"]].assign(sex=["f", "m"] * 60) for table in tables)
+    arm = np.array(["control", "control", "treated", "treated"] * 30)
+    y = train.x + 2 * (arm == "treated") + np.sin(np.arange(120)).round(2)
+    train.assign(y=y, arm=arm).to_csv("train.csv", index=False)
+    test.to_csv("test.csv", index=False)
+    return train, test, y, arm
+
+
+def printed(capsys, command, status=0):
+    assert main(["estimate", *command.split(), "--json"]) == status
+    return json.loads(capsys.readouterr().out)
+
+
+def assert_same(plain, found):
+    for name, estimate in found.items():
+        for key in ("value", "low", "high"):
+            assert plain[name][key] == pytest.approx(getattr(estimate, key))
+
+
+def test_several_scores_with_a_positive_class_a_threshold_and_known_chances(tables, capsys):
+    train, test = tables
+    chance = np.where(test.x > 0, 0.55, 0.45)
+    test.assign(chance=chance).to_csv("test.csv", index=False)
+    flags = "--metric recall --positive yes --threshold 0.7 --label-chance chance"
+    plain = printed(capsys, f"{' '.join(SCORE)} {flags}")
+    given = train[["x"]], test[["x"]], train.churned, (train.p, test.p), ["accuracy", "recall"]
+    more = {"positive": "yes", "threshold": 0.7, "y_test": test.churned, "label_chance": chance}
+    assert_same(plain, estimate_score(*given, **more))
+
+
+def test_arms_in_subgroups_come_with_their_differences(trial, capsys):
+    *given, arm = trial
+    plain = printed(capsys, "train.csv test.csv --label y --arm arm --by sex --drift 0")
+    found = estimate_mean(*given, by="sex", arm=arm, drift=0)
+    assert_same(plain, found)
+    effect = found["f", "treated"] - found["f", "control"]
+    assert_same(plain, {"f, treated less control": effect})
+
+
+def test_quantiles_from_a_saved_model_and_training_batches(trial, capsys):
+    *given, batch = trial
+    (model := KLIEP(1.0, 10).fit(*given[:2])).save("m.npz")
+    flags = "--quantile 0.25 --quantile 0.5 --model m.npz --train-batch arm"
+    plain = printed(capsys, f"train.csv test.csv --label y {flags}")
+    assert_same(plain, estimate_quantile(*given, [0.25, 0.5], weighter=model, train_batches=batch))
+
+
+def test_margins_and_limits(trial, capsys):
+    train, _, y, _ = trial
+    Path("m.csv").write_text("column,level,value\nx,,0.3\nN,,50\n")
+    model = LogLinearKLIEP().fit(train[["x"]], margins={"x": 0.3}, margins_size=50)
+    found = estimate_mean(train[["x"]], None, y, weighter=model, by=train.sex)
+    highest_low, lowest_high = (
+        max(e.low for e in found.values()),
+        min(e.high for e in found.values()),
+    )
+    command = "train.csv --margins m.csv --label y --by sex"
+    within = f"--fail-below {lowest_high - 0.001} --fail-above {highest_low + 0.001}"
+    assert_same(printed(capsys, f"{command} {within}"), found)
+    assert_same(printed(capsys, f"{command} --fail-below {lowest_high + 0.001}", 3), found)
+    model.save("m.npz")
+    saved = command.replace("--margins m.csv", "--model m.npz")
+    assert_same(printed(capsys, f"{saved} --fail-above {highest_low - 0.001}", 3), found)
+
+
+def test_monitor_compares_a_segment_with_its_own_training_rows(trial, capsys):
+    train, _, y, _ = trial
+    train.assign(y=y + 100 * (train.sex == "m")).to_csv("train.csv", index=False)
+    train.to_csv("test.csv", index=False)
+    assert main(["monitor", "train.csv", "test.csv", "--by", "sex", "--label", "y", "--json"]) == 0
+    women, men = json.loads(capsys.readouterr().out)
+    assert men["estimate"] - women["estimate"] == pytest.approx(100, abs=1)

@@ -118,8 +118,9 @@ LAYOUTS = [
     ("age,47\nsmokes,0.2", {"age": 47, "smokes": 0.2}),
     ("sex,f,0.3\nsex,m,0.7", SEX),
     ("Variable,Mean (standard deviation)\nage,51 (3.25)", AGE),
-    ("town,n\nrate,1\nsouth,2", {"town": {"rate": 1, "south": 2}}),
-    ("sex,n,%\nf,3,30\nm,7,70", {"sex": {"f": 3, "m": 7}}),
+    ("town,value\nrate,1\nsouth,2", {"town": {"rate": 1, "south": 2}}),
+    ("sex,n,%\nf,3,30\nm,7,70", SEX),
+    ("sex,count\nf,24\nm,56", SEX),
     ('{"sex": {"f": "30%", "m": "70%"}}', SEX),
     ('[{"column": "sex", "level": "f", "value": 0.3}, {"level": "m", "value": 0.7}]', SEX),
     ("column,level,value\nsmokes,,30%\nrate,,30%", {"smokes": 0.3, "rate": 30}),
@@ -132,11 +133,14 @@ LAYOUTS = [
         "column;level;value\nage;;47,2\nsex;f;1.200\nsex;m;800",
         {"age": 47.2, "sex": {"f": 1200, "m": 800}},
     ),
-    ("sex,n\nf,12.500\nm,87.500", {"sex": {"f": 12.5, "m": 87.5}}),
+    ("sex,value\nf,12.500\nm,87.500", {"sex": {"f": 12.5, "m": 87.5}}),
     ('{"sex": {"f": 1.200, "m": 800}}', {"sex": {"f": 1.2, "m": 800}}),
-    ("age,n\n18-34,1\n35-64,2\n65+,3", {"age": {"18-34": 1, "35-64": 2, "65+": 3}}),
-    ("sex,town,n\nf,north,1\n,south,2\nm,north,3\n,south,4\nTotal,,10", CROSSED),
-    ("sex,town,n\nf,,0.3\nm,,0.7\n,north,1\n,south,2", SEX | {"town": {"north": 1, "south": 2}}),
+    ("age,value\n18-34,1\n35-64,2\n65+,3", {"age": {"18-34": 1, "35-64": 2, "65+": 3}}),
+    ("sex,town,value\nf,north,1\n,south,2\nm,north,3\n,south,4\nTotal,,10", CROSSED),
+    (
+        "sex,town,value\nf,,0.3\nm,,0.7\n,north,1\n,south,2",
+        SEX | {"town": {"north": 1, "south": 2}},
+    ),
     ("sex,north,south,All\nf,1,2,3\nm,3,4,7\nAll,4,6,10", CROSSED),
     ("sex \\ town,north,south\nf,1,2\nm,3,4", CROSSED),
     (",north,south\nf,1,2\nm,3,4", CROSSED),
@@ -153,7 +157,7 @@ LAYOUTS = [
     ("column,level,value\nage,mean ± SD,51 ± 3.25\nsex,f,90 (30%)", AGE | SEX),
     (
         "column,level,value\nrating,Average,1 (25%)\n,Good,3 (75%)",
-        {"rating": {"Average": 1, "Good": 3}},
+        {"rating": {"Average": 0.25, "Good": 0.75}},
     ),
 ]
 
@@ -174,3 +178,13 @@ def test_several_files_of_margins_add_up():
     pd.Series(MARGINS["region"]).rename_axis("region").rename("share").to_excel("region.xlsx")
     written = run("weights train.csv --margins age.csv --margins region.xlsx")
     assert np.allclose(written.weight, LogLinearKLIEP().fit(TRAIN, margins=MARGINS).weights_)
+
+
+def test_published_figures_and_a_floor_reach_the_library():
+    Path("m.csv").write_text(
+        "column,level,value\nage,under 40,35%\nage,40+,65%\nincome,median,1.1\n"
+    )
+    margins = {"age": {"under 40": 0.35, "40+": 0.65}, "income": {"median": 1.1}}
+    expected = LogLinearKLIEP(min_weight=0.8).fit(TRAIN, margins=margins).weights_
+    assert np.allclose(run("weights train.csv --margins m.csv --min-weight 0.8").weight, expected)
+    assert expected.min() == pytest.approx(0.8)
