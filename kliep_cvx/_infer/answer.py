@@ -106,7 +106,7 @@ def answer(question: Question, fit: Fit) -> Answer:
     if estimand.n_models and not all(finding.labelled for finding in findings):
         require_out_of_sample(sides, estimand.classes is not None)
     warning = "" if any(finding.labelled for finding in findings) else warning
-    exact = fit.target_covariance is None
+    exact = fit.margins_size is None
     return Answer(estimand, findings, fit.report, question.are_periods, exact, picked, warning)
 
 
@@ -210,6 +210,7 @@ def _found(
         grid,
         carried.rows,
         sides.test and sides.test.for_model,
+        sides.fit.features,
         carried.pseudo_outcomes[:, at[0]],
         at[1],
         finding.uncorrected,

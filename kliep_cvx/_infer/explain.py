@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Floats, Indices
-from .calibration import Line, with_ones
+from .._ratio.log_linear.features import BalancedFeatures
+from .._types import Floats, Indices, sum_by
+from .calibration import fit_line, sums_for_line
 from .influence import Grid, Influence, Influences, PointEstimate
 from .outcome_model import Inputs, OutcomeModel, fit_outcome_model, membership
 from .rows import Rows
@@ -33,6 +34,7 @@ class Attribution:
     grid: Grid
     train: Rows
     test: Rows | None
+    features: BalancedFeatures | None  # with margins
     pseudo_outcomes: Floats
     subgroup: int
     uncorrected: float
@@ -45,8 +47,9 @@ class Attribution:
         train, target = _alone(self.train[own]), self.pseudo_outcomes[own, None]
         names = list(dict.fromkeys(self.names))
         parts = _Parts(np.zeros(len(names)), [Influence()] * len(names))
-        if np.count_nonzero(train.weighted) > 1 and self.test is None:
-            parts = _of_margins(train, target, np.array(list(map(names.index, self.names))), grid)
+        if np.count_nonzero(train.weighted) > 1 and self.features is not None:
+            owner = np.array(list(map(names.index, self.names)))
+            parts = _of_margins(self.features, train, target, owner, grid)
         elif np.count_nonzero(train.weighted) > 1 and self.test is not None:
             test = _alone(self.test[self.test.subgroup == self.subgroup])
             parts = _of_rows(train, test, target, self.is_text, grid) if len(test) else parts
@@ -122,17 +125,21 @@ def _of_trees(
     return means.mean(axis=0), jackknife + folds.mean(axis=0).var(axis=1) / size
 
 
-def _of_margins(train: Rows, target: Floats, owner: Indices, grid: Grid) -> _Parts:
-    weight, features = train.weighted / train.weighted.sum(), with_ones(train)
-    line = Line.of(features.T * weight @ features, features.T * weight @ target)
-    count, centered = owner.max() + 1, train.coded - line.center
-    additive = (membership(owner, count, line.slopes[:, 0]) @ train.coded.T).T
+def _of_margins(
+    features: BalancedFeatures, train: Rows, target: Floats, owner: Indices, grid: Grid
+) -> _Parts:
+    regressors, slopes = fit_line(features, sums_for_line(features, train, target))
+    weight, rows = train.weighted / train.weighted.sum(), features.stated(train.coded)
+    count, offset = owner.max() + 1, 0 if features.offset is None else features.offset
+    by_column = membership(owner, count, slopes[:, 0]).toarray().T
+    additive = rows @ by_column - sum_by(owner, offset * slopes[:, 0])
     before = grid.totals(train, train.share, additive)
-    residual = target[:, 0] - weight @ target - centered @ line.slopes[:, 0]
-    gaps = membership(owner, count, -train.share @ train.coded)
+    residual = target[:, 0] - weight @ target - regressors.along(rows, slopes[:, 0])
+    gaps = membership(owner, count, offset - train.share @ rows).toarray().T
     scale = weight * residual if train.counts is None else weight * residual / np.sqrt(train.counts)
-    moved = membership(grid.slot(train), grid.n_slots, scale) @ centered
+    pulled = regressors.along(rows, regressors.solve(gaps))
+    moved = membership(grid.slot(train), grid.n_slots, scale) @ pulled
     sampled = before.influences()
-    matrix = (gaps @ line.inverse @ moved.T)[:, None] - sampled.matrix
+    matrix = moved.T[:, None] - sampled.matrix
     found = Influences(matrix, sampled.freedom, sampled.source)
     return _Parts(-before.means[:, 0], [found.of_figure(column, 0) for column in range(count)])

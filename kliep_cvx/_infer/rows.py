@@ -120,7 +120,7 @@ class Sides:
 
     @property
     def column_names(self) -> tuple[str, ...]:
-        """The name of the column behind each of the rows' coded numbers."""
+        """The name of the column behind each coded number, or with margins each feature."""
         return self.fit.samples.schema.names if self.test else self.fit.feature_columns
 
 
@@ -137,7 +137,7 @@ def open_sides(fit: Fit, of_train: dict[str, RowStream], of_test: dict[str, RowS
     ):
         rows = sample.rows
         # Margins say nothing of the columns but through the balanced features.
-        columns = rows if fit.differences is None else fit.differences
+        columns = fit.balanced or rows
         streams = {"coded": columns, "position": rows.row_numbers(), **own}
         streams |= {} if cluster is None else {"cluster": cluster}
         is_counts = cluster is None and sample.subsample.reading == "counts"

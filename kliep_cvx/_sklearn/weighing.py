@@ -11,6 +11,7 @@ from scipy.optimize import brentq
 from sklearn.base import clone
 
 from .._ratio.interface import finite_exp
+from .._ratio.log_linear.features import BalancedFeatures
 from .._report.result import Report
 from .._sampling.design import Tables
 from .._sampling.fingerprint import Fingerprint, recall
@@ -35,15 +36,20 @@ class Fit:
     report: Report
     weighter: Weighter
     trouble: str | None = None  # why a solve was not certified
-    differences: RowStream | None = None  # for margins: each feature less its target, standardised
-    target_covariance: Floats | None = None  # of those targets, if the margins have a size
+    balanced: RowStream | None = None  # for margins: the training rows, as ``features`` reads them
+    features: BalancedFeatures | None = None
+    margins_size: float | None = None
 
     @property
     def feature_columns(self) -> tuple[str, ...]:
-        """The name of the column behind each of ``differences``."""
+        """The name of the column, or of the crossed columns, behind each of ``features``."""
         result: Any = self.weighter._result
-        columns = result.schema.parts[0].columns
-        return tuple(columns[at].name for at in result.model.ratio.features.column)
+        schema = result.schema
+        names = [column.name for column in schema.balanced]
+        for index, derived in enumerate(schema.derived):
+            if len(derived.sources) == 1:
+                names[index] = schema.parts[0].names[derived.sources[0]]
+        return tuple(names[at] for at in result.model.ratio.features.column)
 
 
 def weigh(weighter: Any, tables: Tables) -> Fit:
@@ -65,21 +71,16 @@ def weigh(weighter: Any, tables: Tables) -> Fit:
     tables = with_own_design(weighter, tables)
     log_weights = weighter._through(tables.train, weighter._log_weights).cached()
     weights = _with_mean_one(log_weights, *weighter._bounds)
-    differences = covariance = None
     if to_margins:
         rows, features = coded(tables.train, result.schema), result.model.ratio.features
-        differences = rows.then(features.differences, len(features))
         left = rows.reduce_beside(weights, features.weighted_means, add)
         if not np.allclose(left, result.model.left, rtol=0, atol=_SAME_MEANS):
             raise _other_rows()
-        if size := result.model.margins_size:
-            squares = differences.reduce_beside(weights, _squares, add)
-            covariance = (squares - np.outer(left, left)) / size
     samples = weighter._prepare(tables)
-    report = weighter._report_on(tables, samples, weights)
+    fit = Fit(samples, weights, weighter._report_on(tables, samples, weights), weighter)
     if not isinstance(samples.target, Margins):
-        return Fit(samples, weights, report, weighter)
-    return Fit(samples, weights, report, weighter, None, differences, covariance)
+        return fit
+    return replace(fit, balanced=rows, features=features, margins_size=samples.target.size)
 
 
 def capped_weights(weighter: Weighter, X: Any) -> Floats:
@@ -159,11 +160,6 @@ def _with_mean_one(log_weights: RowStream, floor: float, cap: float) -> RowStrea
 
 def _scaled(log_factor: float, floor: float, cap: float, log_weights: Floats) -> Floats:
     return np.clip(finite_exp(log_weights + log_factor), floor, cap)
-
-
-def _squares(differences: Floats, share: Floats, weights: Floats) -> Floats:
-    scaled = differences * np.sqrt(share * weights)[:, None]
-    return scaled.T @ scaled
 
 
 def _no_weight(role: str) -> ValueError:

@@ -5,7 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kliep_cvx import LogLinearKLIEP, load
+from kliep_cvx import LogLinearKLIEP, estimate_mean, load
+from kliep_cvx._ratio.log_linear.features import BalancedFeatures
 from kliep_cvx._sampling.design import open_tables
 from kliep_cvx._sklearn.weighing import weigh
 from surveys import TEST, TRAIN
@@ -106,7 +107,7 @@ def test_they_predict_report_and_survive_a_file(tmp_path):
     loaded, new = load(tmp_path / "model.npz"), PEOPLE.replace("east", "unseen").mask(PEOPLE == "m")
     assert np.allclose(loaded.predict(new), model.predict(new))
     assert (repr(loaded.report()), loaded.coef_) == (repr(model.report()), model.coef_)
-    assert weigh(loaded, open_tables(X, None)).target_covariance is not None
+    assert weigh(loaded, open_tables(X, None)).margins_size == 300
 
 
 def test_a_file_does_not_spell_a_rare_level_of_a_crossing(tmp_path):
@@ -123,12 +124,28 @@ def test_dask_meets_them_too():
     assert np.allclose(lazy.compute(), weights(EVERYTHING))
 
 
-def test_the_size_of_the_margins_gives_the_noise_of_their_targets():
+def test_the_size_of_the_margins_gives_their_noise_to_an_estimate():
     margins = {"age": {"mean": 47, "sd": 9}, "sex": {"f": 0.6, "m": 0.4}}
     model = LogLinearKLIEP().fit(X, margins=margins, margins_size=100)
-    covariance = weigh(model, open_tables(X, None)).target_covariance
-    assert covariance[0, 0] * X.age.var(ddof=0) == pytest.approx(9**2 / 100)
-    assert covariance[2:, 2:] == pytest.approx(np.array([[1, -1], [-1, 1]]) / 100)
+    for y, deviation in [(X.age, 9), (X.age + 30 * (X.sex == "f"), np.hypot(9, 30 * 0.24**0.5))]:
+        found = estimate_mean(X, None, y, weighter=model)
+        assert found.high - found.value == pytest.approx(1.96 * deviation / 10, rel=0.05)
+    assert list(found.explain()) == ["sex", "age"]
+
+
+def test_sparse_features_give_the_same_estimates(monkeypatch):
+    table, y = X.mask(np.random.default_rng(0).random(X.shape) < 0.05), X.age * X.income
+    margins = {"age": 46, "region": {"east": 0.3, "north": 0.3, "south": 0.4}}
+
+    def figures():
+        model = LogLinearKLIEP().fit(table, margins=margins, margins_size=900)
+        whole = estimate_mean(table, None, y, weighter=model)
+        arms = estimate_mean(table, None, y, weighter=model, arm=X.sex)
+        return [(e.value, e.high) for e in (whole, *arms.values(), *whole.explain().values())]
+
+    dense = figures()
+    monkeypatch.setattr(BalancedFeatures, "are_many", True)
+    assert np.allclose(figures(), dense, rtol=0.002)
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ def test_equal_rows_are_told_apart_by_their_index_alone():
 def test_margins_hold_only_for_the_rows_that_met_them():
     model = LogLinearKLIEP().fit(TRAIN, margins=MARGINS, train_weight=DESIGN.train_weight)
     fit = weighed(model, TRAIN.iloc[ORDER], None)
-    differences, own = fit.differences.collect()
+    differences, own = fit.balanced.then(fit.features.differences, 4).collect()
     assert (own * fit.weights.collect()[0]) @ differences == pytest.approx(0, abs=0.01)
     for X, X_test, design in [
         (TRAIN[TRAIN.age > 50], None, {}),
