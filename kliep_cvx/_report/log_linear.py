@@ -17,13 +17,20 @@ from .._tables.derived import Moment
 from .._tables.frames import Frame, columns_of
 from .._tables.stream import RowStream
 from .._types import Floats, Indices
-from . import wording
 from .balance import column_balance, tallies
-from .cautions import weight_cautions
 from .overlap import NEGLIGIBLE, WEIGHT_EDGES, weight_figures, weighted_subsample
 from .render import listed
 from .result import MOST_LEVELS, ColumnBalance, Histogram, Margin, MarginsReport, Report
-from .verdict import POOR_KEPT_SHARE, binding, diagnose, piled_up
+from .verdict import (
+    POOR_KEPT_SHARE,
+    binding,
+    design_notes,
+    diagnose,
+    piled_up,
+    too_few,
+    weight_cautions,
+    worth,
+)
 
 # Rows taken from each table, the length of a sorted run, and the most training rows in a suspect
 # one. The first look costs microseconds, and the second clears most shifts that are merely large.
@@ -95,7 +102,7 @@ def _against_rows(
     if report.verdict == "no shift":
         advice, figures = _NO_SHIFT, weight_figures(samples.train, weights)
         if piled_up(samples, figures):
-            cautions.append(wording.too_few(figures, _REMEDY, _furthest(margins)))
+            cautions.append(too_few(figures, _REMEDY, _furthest(margins)))
     columns = report.columns
     if np.any([*model.slack.values()] if isinstance(model.slack, dict) else model.slack):
         columns = tuple(
@@ -116,11 +123,11 @@ def _against_targets(
     solution, poor = model.solution, piled_up(samples, figures)
     met = "meet the targets" if solution.certified else "do NOT quite meet the targets"
     within = " within the slack" if solution.certified and np.abs(model.left).max() > 1e-5 else ""
-    usable = f"The weights {met}{within}. {wording.worth(figures)} {_UNKNOWN}"
+    usable = f"The weights {met}{within}. {worth(figures)} {_UNKNOWN}"
     far = dict.fromkeys(name for column in _furthest(margins) for name in sources[column])
     return MarginsReport(
         verdict="poor overlap" if poor else "usable",
-        advice=wording.too_few(figures, _REMEDY, _furthest(margins)) if poor else usable,
+        advice=too_few(figures, _REMEDY, _furthest(margins)) if poor else usable,
         n_train=weights.n_rows,
         n_test=0,
         effective_sample_size=figures.effective_size,
@@ -137,7 +144,7 @@ def _against_targets(
         columns=tuple(_balances(samples, weights, margins, sources)),
         _weights=Histogram(WEIGHT_EDGES, (), figures.histogram[None]),
         cautions=(*_level_cautions(margins), *weight_cautions(samples, figures)),
-        design=tuple(wording.design(samples)),
+        design=tuple(design_notes(samples)),
         binding=binding(solution),
         margins=tuple(margins),
     )

@@ -1,20 +1,25 @@
-"""Gather the report's figures and decide on a verdict. The thresholds are in docs/report.md."""
+"""Gather the report's figures, decide on a verdict, and word its advice and cautions.
 
+The thresholds are in docs/report.md.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from .._ratio.interface import Certificate
+from .._sampling.recurrence import with_inferred_clusters
 from .._sampling.samples import Samples
 from .._shift.search import Shift
 from .._shift.two_sample_test import ALPHA
 from .._tables.stream import RowStream
 from .._types import Floats
-from . import wording
-from .balance import column_balance, column_sizes, tallies
-from .cautions import no_shift_cautions, shift_cautions
+from .balance import KOLMOGOROV, column_balance, column_sizes, tallies
 from .overlap import (
+    NEGLIGIBLE,
     WEIGHT_EDGES,
+    Overlap,
     WeightFigures,
     joint_causes,
     measure_overlap,
@@ -22,12 +27,29 @@ from .overlap import (
     weight_figures,
     weighted_subsample,
 )
+from .render import listed
 from .result import ColumnBalance, Histogram, Report
 
 # Both must hold: a small sample is not the weights' fault, and 5% of a large one is plenty.
 POOR_KEPT_SHARE = 0.05
 _POOR_EFFECTIVE_ROWS = 20
 _LARGE_UNMATCHED = 0.25
+_EQUAL = 1.001  # no weight above this, and the weights change nothing
+
+_NO_SHIFT = "The samples could not be told apart. Train without weights: they add only noise."
+_WIDER_KERNEL = "Set max_weight, use a wider kernel or sigma='auto'"
+_ASSUMPTION = (
+    "Weighting assumes that the outcome depends on the columns in the same way in both "
+    "populations, which cannot be checked without labelled test rows."
+)
+_FALSE_ALARMS = 0.01  # the chance that noise alone raises a caution, over all columns
+_GLARING = 0.2  # a KS distance of half a deviation, which uneven weights do not excuse
+_LARGE = 0.1  # a KS distance that matters whatever it was before: a quarter of a deviation
+_SMALL = 0.04  # one that never matters: a tenth of a deviation, the usual limit of balance
+_TINY_SAMPLE = 30  # rows; a mean of fewer is not even near normal
+_JOINT_DEVIATIONS = 2.33  # the normal's quantile for that chance of a false alarm
+_SMALL_SMD = 0.1
+_BLIND = 0.4  # a KS distance of a whole deviation
 
 
 def diagnose(
@@ -35,7 +57,7 @@ def diagnose(
     shift: Shift,
     weights: RowStream,
     solution: Certificate,
-    remedy: str = wording.WIDER_KERNEL,
+    remedy: str = _WIDER_KERNEL,
 ) -> Report:
     """Judge the training weights. A model with a kernel width adds that to the result."""
     train, test = samples.train, samples.test
@@ -46,17 +68,17 @@ def diagnose(
     overlap = measure_overlap(samples, shift, columns)
     unmatched, causes = overlap.unmatched, overlap.causes
     if p >= ALPHA:
-        verdict, advice = "no shift", wording.NO_SHIFT
-        cautions = no_shift_cautions(samples, columns, unmatched > _LARGE_UNMATCHED)
+        verdict, advice = "no shift", _NO_SHIFT
+        cautions = _no_shift_cautions(samples, columns, unmatched > _LARGE_UNMATCHED)
         # Chance explains whichever test rows lie apart.
         unmatched, causes = 0.0, ()
         columns = tuple(replace(c, unmatched_share=0.0, contribution=0.0) for c in columns)
     else:
-        verdict, advice = "usable", wording.usable(figures)
-        cautions = shift_cautions(samples, shift, columns, sizes, figures, weighted)
+        verdict, advice = "usable", _usable(figures)
+        cautions = _shift_cautions(samples, shift, columns, sizes, figures, weighted)
         if overlap.is_poor or piled_up(samples, figures):
             causes = causes or joint_causes(columns)
-            verdict, advice = "poor overlap", wording.poor(overlap, causes, figures, remedy)
+            verdict, advice = "poor overlap", _poor(overlap, causes, figures, remedy)
     return Report(
         verdict=verdict,
         advice=advice,
@@ -77,7 +99,7 @@ def diagnose(
         _weights=Histogram(WEIGHT_EDGES, (), figures.histogram[None]),
         p_value=p,
         cautions=tuple(cautions),
-        design=tuple(wording.design(samples)),
+        design=tuple(design_notes(samples)),
         binding=binding(solution),
     )
 
@@ -106,3 +128,164 @@ def _balances(
             samples.schema.columns, counted, sizes, contributions, strict=True
         )
     )
+
+
+def _usable(weights: WeightFigures) -> str:
+    if weights.largest < _EQUAL:
+        return (
+            "The samples differ, but every weight is 1: the fit found no correction that would "
+            f"help more than its noise would harm. {_ASSUMPTION}"
+        )
+    return (
+        "The samples differ, and the training rows cover most of the test rows. "
+        f"{worth(weights)} {_ASSUMPTION}"
+    )
+
+
+def _poor(overlap: Overlap, causes: Sequence[str], weights: WeightFigures, remedy: str) -> str:
+    if not overlap.is_poor:
+        return too_few(weights, remedy, causes)
+    return (
+        f"{overlap.unmatched:.0%} of the test rows resemble no training row, because of "
+        f"{listed(causes)}. Do not rely on the weights: leave such columns out if they are ids, "
+        "dates or artefacts of collection, or else gather training rows like the test rows."
+    )
+
+
+def too_few(weights: WeightFigures, remedy: str, causes: Sequence[str]) -> str:
+    return (
+        f"{worth(weights)} That is too few to train on. {remedy}, or leave out what differs most: "
+        f"{listed(causes)}."
+    )
+
+
+def design_notes(samples: Samples) -> Iterator[str]:
+    """Say so for each sample whose rows were not counted as independent draws."""
+    for name, sample in zip(("training", "test"), samples.sides, strict=False):
+        subsample, rows = sample.subsample, f"{sample.rows.n_rows:,} {name} rows"
+        size = f"are worth about {sample.size:,.0f} independent ones."
+        if subsample.reading == "counts":
+            yield (
+                f"The {rows} were read as a table of counts, of {sample.rows.total_weight:,.0f} "
+                "observations. If the weights are survey weights, divide them by their mean."
+            )
+        if subsample.reading == "copies":
+            yield f"Exact copies of a row count as one draw, so the {rows} {size}"
+        if subsample.group is not None:
+            groups = f"{subsample.n_clusters:,} groups"
+            if sample.drawn_share < 1:
+                groups = f"at least {groups}"
+            other = samples.train.subsample.group if name == "test" else None
+            if other is not None and (shared := len(np.intersect1d(subsample.group, other))):
+                groups += f", {shared:,} of them shared with the training rows,"
+            yield f"The {rows} come in {groups} and {size}"
+    if samples.inferred:
+        yield (
+            "These groups were inferred from rows that recur. If you know which rows share a "
+            "person or a site, pass train_groups and test_groups."
+        )
+    if samples.unread:
+        yield (
+            f"{listed(samples.unread)} could not be compared, as ids, columns of two kinds, or "
+            "labels of the two tables."
+        )
+
+
+def worth(weights: WeightFigures) -> str:
+    return (
+        f"The weighted rows are worth about {weights.effective_size:,.0f} unweighted ones "
+        f"({weights.effective_share:.0%})."
+    )
+
+
+def _shift_cautions(
+    samples: Samples,
+    shift: Shift,
+    columns: tuple[ColumnBalance, ...],
+    sizes: Floats,
+    weights: WeightFigures,
+    weighted: Floats,
+) -> Iterator[str]:
+    """Check the weights for samples that differ. ``weighted`` is each training row's part."""
+    before, after, noise = np.array([(c.ks_before, c.ks_after, c.ks_noise) for c in columns]).T
+    # A column that chance explained must stand out among them all, a shifted one among the shifted.
+    among_all = noise * _for_many(len(columns))
+    shifted = before > among_all
+    noise = np.where(shifted, noise * _for_many(max(shifted.sum(), 1)), among_all)
+    # Uneven weights leave fewer rows, and so more noise.
+    widening = np.sqrt((1 / sizes) @ [1 / weights.kept_share, 1] / (1 / sizes).sum(axis=1))
+    beyond_chance = after > np.maximum(noise * widening, _SMALL)
+    worse = beyond_chance & (after > before + _SMALL)
+    worse |= (after > before.max() + _SMALL / 2) & (after > noise)
+    left = beyond_chance & ((after > _LARGE) | (after > before / 2))
+    left = (left | shifted & (after > np.maximum(among_all, _GLARING))) & ~worse
+    if left.any():
+        yield f"The weights did not remove the shift in {_worst(columns, left)}."
+    elif (share := _left_jointly(samples, shift, weighted)) > 0.5:
+        yield (
+            "The weights did not remove the shift in the columns taken together: "
+            f"{min(share, 1):.0%} of it is left."
+        )
+    if worse.any():
+        yield f"The weights made the balance worse in {_worst(columns, worse)}."
+    yield from weight_cautions(samples, weights)
+    if with_inferred_clusters(samples, runs=True) is not samples:
+        yield (
+            "The rows look clustered, and chance differences between clusters can pass for a "
+            "shift. If rows share a customer, a site or a day, pass train_groups and test_groups."
+        )
+
+
+def weight_cautions(samples: Samples, weights: WeightFigures) -> Iterator[str]:
+    """Check what the weights show on their own."""
+    if weights.negligible_share > 0.5:
+        yield (
+            f"{weights.negligible_share:.0%} of the training rows have a weight below "
+            f"{NEGLIGIBLE}, so they are in effect dropped."
+        )
+    if (size := weights.kept_share * samples.train.size) < _TINY_SAMPLE:
+        yield (
+            f"The effective sample is tiny: about {size:.0f} independent training rows. Whatever "
+            "is computed with the weights will be noisy."
+        )
+
+
+def _no_shift_cautions(
+    samples: Samples, columns: tuple[ColumnBalance, ...], unmatched: bool
+) -> Iterator[str]:
+    """Say so if the test could have missed even a large shift."""
+    size = min(min(side.size, side.subsample.n_clusters) for side in (samples.train, samples.test))
+    large = np.array([column.ks_before > _BLIND for column in columns])
+    if size < _TINY_SAMPLE / 2 or unmatched or (large.any() and size < _TINY_SAMPLE):
+        worst = max(columns, key=lambda column: column.ks_before)
+        yield (
+            f"One sample is worth only about {size:,.0f} independent row(s), so even a large shift "
+            f"could go unnoticed. {worst.name!r} differs most (KS {worst.ks_before:.2f})."
+        )
+
+
+def _for_many(count: int) -> float:
+    """Widen a noise level from one test at 5% to many, by the tail of Kolmogorov's law."""
+    return float(np.sqrt(np.log(2 * count / _FALSE_ALARMS) / 2) / KOLMOGOROV)
+
+
+def _worst(columns: tuple[ColumnBalance, ...], chosen: Floats) -> str:
+    found = sorted((columns[index] for index in np.flatnonzero(chosen)), key=lambda c: -c.ks_after)
+    which = f"in {found[0].name!r}, " if len(found) > 1 else ""
+    distances = f"KS {found[0].ks_before:.2f} before and {found[0].ks_after:.2f} after"
+    return f"{listed([column.name for column in found])} ({which}{distances})"
+
+
+def _left_jointly(samples: Samples, shift: Shift, weighted: Floats) -> float:
+    """Return the share of the shift in the learned log ratio that is left, if it matters."""
+    train, test = samples.train.subsample, samples.test.subsample
+    if not weighted.any():
+        return 0.0
+    weighted = weighted / weighted.sum()
+    target = test.share @ shift.held_out_test
+    before, after = (target - share @ shift.held_out_train for share in (train.share, weighted))
+    spread = test.share @ (shift.held_out_test - target) ** 2
+    errors = weighted * (shift.held_out_train - target + after)
+    variance = train.design_effect * np.sum(errors**2 / train.counts) + spread / test.size
+    limit = max(_JOINT_DEVIATIONS * np.sqrt(variance), _SMALL_SMD * np.sqrt(spread))
+    return float(after / before) if min(before, after) > limit else 0.0

@@ -138,7 +138,7 @@ def test_new_texts_count_as_unmatched_unless_chance_explains_them():
     assert KLIEP().fit(shops(0, 1500), shops(0, 2000)).report().verdict == "no shift"
 
 
-@pytest.mark.parametrize("weighter", [LogLinearKLIEP])
+@pytest.mark.parametrize("weighter", [KLIEP, LogLinearKLIEP])
 def test_it_names_the_constraints_that_bind(weighter):
     rng = np.random.default_rng(0)
     train, test = rng.normal(0, 1, (300, 1)), rng.normal(0.5, 1, (300, 1))
