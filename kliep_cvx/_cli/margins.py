@@ -397,6 +397,8 @@ class _Reader:
             way = next(iter(hundred or ways), "point")
         elif whole and (all(doubtful) or self.way in whole):
             way = whole[0]  # the shares are the same either way, or the file's own way gives counts
+        elif whole and not self.args.decimal and min(readings[whole[0]]) > 100:
+            way = whole[0]  # all are too large for percentages, so 1.200 is not 1.2 people
         else:
             way = self.args.decimal
         values = self._read(figures, way)
