@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from .._types import Floats, Indices, sum_by
 from .variables import Cells, Lookup
 
-BINS = 63  # as accurate as 255 on public tables
+MOST_BINS = 254  # with one for missing cells, a bin's number is one byte
+_FEWEST_BINS, _BINS_IN_ALL = 63, 2500  # fine bins gain little, so a wide table does without
 _FEW_ROWS = 10  # a level with fewer gets no place of its own in the order
 
 
@@ -26,22 +27,22 @@ class Binned(NamedTuple):
         return max(map(len, self.edges)) + self.missing_right
 
 
-def _quantile_bins(shares: Floats) -> Indices:
-    """Return a bin for each of some sorted values."""
-    if len(shares) <= BINS:
-        return np.arange(len(shares))
-    middle = (np.cumsum(shares) - shares / 2) / shares.sum()
-    return np.minimum(middle * BINS, BINS - 1).astype(np.intp)
-
-
-def bin_column(
-    column: int, cells: Floats, is_text: bool, residual: Floats, fitted: Floats
+def bin_columns(
+    coded: Floats, is_text: Sequence[bool], columns: Sequence[int], residual: Floats, fitted: Floats
 ) -> list[Binned]:
-    """Bin a column; twice if it has gaps, so that a split can send them either way.
+    """Bin each column that varies; twice if it has gaps, so that a split can send them either way.
 
     Numbers are binned once for all folds. Levels are put in the order of their mean residual on
     each fold's own rows. ``residual`` is weighted already, and has a row for each fold.
     """
+    count = int(np.clip(_BINS_IN_ALL / max(len(columns), 1), _FEWEST_BINS, MOST_BINS))
+    found = (_binned(c, coded[:, c], is_text[c], count, residual, fitted) for c in columns)
+    return [binned for both in found for binned in both if binned.width > 1]
+
+
+def _binned(
+    column: int, cells: Floats, is_text: bool, count: int, residual: Floats, fitted: Floats
+) -> list[Binned]:
     values, position = np.unique(cells, return_inverse=True)
     has_gaps = bool(np.isnan(values[-1]))
     values = values[: len(values) - has_gaps]
@@ -49,23 +50,27 @@ def bin_column(
         return []
     shares = sum_by(position, fitted.sum(axis=0))[: len(values)]
     sources: list[Cells | Lookup] = [Cells(column)] * len(fitted)
-    cuts = [_cut(values, shares)] * len(fitted)
+    cuts = [_cut(values, shares, count)] * len(fitted)
     if is_text and len(values) > 2:
         for fold, weight in enumerate(fitted):
             sums, rows = (sum_by(position, v)[: len(values)] for v in (residual[fold], weight))
             means = np.where(rows < _FEW_ROWS, 0, sums / (rows + _FEW_ROWS)).astype(np.float32)
             distinct, rank = np.unique(means.astype(float), return_inverse=True)
-            bins, ends = _cut(distinct, sum_by(rank, shares))
+            bins, ends = _cut(distinct, sum_by(rank, shares), count)
             sources[fold], cuts[fold] = Lookup(column, values, distinct[rank]), (bins[rank], ends)
     edges, found = [ends for _, ends in cuts], []
     for right in [False, True][: 1 + has_gaps]:
         table = np.array([np.append(bins, len(ends) if right else 0) for bins, ends in cuts])
         found.append(Binned(sources, edges, table.astype(np.uint8).take(position, axis=1), right))
-    return [binned for binned in found if binned.width > 1]
+    return found
 
 
-def _cut(values: Floats, shares: Floats) -> tuple[Indices, Floats]:
-    last = np.flatnonzero(np.diff(_quantile_bins(shares + np.finfo(float).tiny)))
+def _cut(values: Floats, shares: Floats, count: int) -> tuple[Indices, Floats]:
+    """Return each sorted value's bin, and the bins' upper ends, which lie between values."""
+    last = np.arange(len(values) - 1)
+    if len(values) > count:
+        rank = (np.cumsum(shares) - shares / 2) / (shares.sum() or 1)
+        last = np.flatnonzero(np.diff(np.minimum(rank * count, count - 1).astype(np.intp)))
     middle = values[last] / 2 + values[last + 1] / 2
     edges = np.where(middle < values[last + 1], middle, values[last])  # neighbouring floats
     return np.searchsorted(last, np.arange(len(values))), np.append(edges, np.inf)

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .._types import Floats, Indices
-from .binning import BINS, Binned, bin_column
+from .binning import MOST_BINS, Binned, bin_columns
 from .trees import LEAVES, TreeTerm, mean_of_trees
 from .variables import Cells, Lookup
 
@@ -31,9 +31,9 @@ class Schedule:
     """How fast and how long to boost."""
 
     rate: float = 0.25  # over twice the usual, for speed: the mean of the folds hides the noise
-    rounds: int = 120  # bounds the time
-    patience: int = 5  # rounds without a better held-out loss
-    penalty: float = 5.0  # added to a leaf's curvature, so that few rows are not learnt by heart
+    rounds: int = 160  # bounds the time
+    patience: int = 8  # rounds without a better held-out loss
+    penalty: float = 4.0  # added to a leaf's curvature, so that few rows are not learnt by heart
     column_share: float = 0.5  # that each round may split on
 
 
@@ -76,12 +76,8 @@ def boost(
     baselines = np.log(mean / (1 - mean)) if loss == "log" else mean
     baselines = baselines if offset is None else np.zeros(len(fitted))
     start = start + baselines[:, None]
-    excess = fitted * (target - mean[:, None])
-    inputs = [
-        binned
-        for column in (range(coded.shape[1]) if columns is None else columns)
-        for binned in bin_column(column, coded[:, column], is_text[column], excess, fitted)
-    ]
+    columns = range(coded.shape[1]) if columns is None else columns
+    inputs = bin_columns(coded, is_text, columns, fitted * (target - mean[:, None]), fitted)
     if not inputs:
         return None
     objective = _Objective(loss, target, fitted, held)
@@ -209,12 +205,12 @@ class _Grower:
         n_leaves = self._n_folds * LEAVES
         start, split = np.zeros((2, n_leaves), dtype=np.intp)
         start[parent], split[parent.ravel()] = column * len(leaf), np.arange(parent.size)
-        moves = np.zeros((n_leaves, BINS + 1), dtype=bool)
+        moves = np.zeros((n_leaves, MOST_BINS + 1), dtype=bool)
         moves[parent] = pays[..., None] & (
-            (np.arange(BINS + 1) > cut[..., None]) == right[..., None]
+            (np.arange(MOST_BINS + 1) > cut[..., None]) == right[..., None]
         )
         cells = bins.take(start.take(leaf) + self._every_row)
-        rows = np.flatnonzero(moves.take(leaf * (BINS + 1) + cells))
+        rows = np.flatnonzero(moves.take(leaf * (MOST_BINS + 1) + cells))
         return rows, split.take(leaf.take(rows))
 
 
@@ -273,7 +269,10 @@ def _as_term(trees: _Trees, inputs: list[Binned], fold: int) -> TreeTerm:
     leaves[np.nonzero(exists)[0], first[exists]] = trees.value[exists]
 
     sources: dict[Cells | Lookup, int] = {}
-    number, edges = np.zeros(len(inputs), dtype=np.intp), np.full((len(inputs), BINS + 1), np.inf)
+    number, edges = (
+        np.zeros(len(inputs), dtype=np.intp),
+        np.full((len(inputs), MOST_BINS + 1), np.inf),
+    )
     for at in np.unique(trees.input[real] if real.any() else trees.input[0, 0]).tolist():
         number[at] = sources.setdefault(inputs[at].sources[fold], len(sources))
         edges[at, : len(inputs[at].edges[fold])] = inputs[at].edges[fold]

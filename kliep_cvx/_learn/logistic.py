@@ -8,15 +8,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.sparse import csr_array
 
 from .._types import Floats, Indices
 
+Singles = NDArray[np.float32]
+
 VARIANCES = np.logspace(-5, 2, 29)  # from no effect at all to a complete separation
 MAX_LEVERAGE = 0.9  # nearer 1, a Newton step says nothing of a fit without the row
 EXACT_FEATURES = 128  # a score test of more ignores correlations, which cost as much as a fit
 _INTERCEPT_PRECISION = 1e-6
+_ROUNDING = 1e-5  # of the information; keeps it positive definite in single precision
+_NO_DENORMALS = np.float32(1e-12)  # products of smaller numbers would be slow
 _MAX_STEPS = 25
 _SETTLED = 0.05  # nats that another step would gain
 _SURE = 100  # log odds beyond this change no sum, and would give slow denormal numbers
@@ -81,17 +86,13 @@ class Regression:
     evidence: float
 
     @cached_property
-    def _whitened(self) -> Floats:
-        return self.root.T @ self.design
-
-    @cached_property
-    def _whitened_scaled(self) -> Floats:
-        return self._whitened * np.sqrt(self.curvature)
+    def _scaled(self) -> Singles:
+        return _scaled(self.design, self.curvature)
 
     def unexplained(self, features: Floats) -> tuple[Floats, Floats]:
         """Return the information and the score of features, beyond the terms in the fit."""
-        scaled = features * np.sqrt(self.curvature)
-        known = scaled @ self._whitened_scaled.T
+        scaled = _scaled(features, self.curvature)
+        known = scaled @ self._scaled.T @ self.root
         return scaled @ scaled.T - known @ known.T, features @ self.residual
 
     def score_test(self, features: Floats) -> tuple[float, float]:
@@ -105,7 +106,7 @@ class Regression:
 
     def held_out_log_odds(self, rows: Labelled) -> Floats:
         """Approximate each row's log odds in a fit without it, by a Newton step."""
-        whitened = self._whitened
+        whitened = self.root.T @ self.design
         pull = np.einsum("kn,kn->n", whitened, rows.left_out(whitened * self.residual))
         leverage = np.einsum("kn,kn->n", whitened, rows.left_out(whitened * self.curvature))
         return self.log_odds - pull / (1 - np.clip(leverage, 0, MAX_LEVERAGE))
@@ -118,12 +119,12 @@ def fit_logistic(
 
     ``term`` gives the position in ``variances`` of each feature after the intercept.
     """
-    coefficients, log_odds = start, start @ design
+    coefficients, log_odds, singles = start, start @ design, design.astype(np.float32)
     likelihood, residual, curvature = rows.evaluate(log_odds)
     precision, root = np.empty(0), np.empty((0, 0))
     for step in range(_MAX_STEPS + 1):
-        scaled = design * np.sqrt(curvature)
-        information = scaled @ scaled.T
+        scaled = _scaled(singles, curvature)
+        information = (scaled @ scaled.T).astype(float)
         if step and len(term):
             determined = 1 - precision[1:] * np.einsum("kj,kj->k", root[1:], root[1:])
             size = np.bincount(term, coefficients[1:] ** 2)
@@ -155,7 +156,15 @@ def best_variance(information: Floats, score: Floats) -> tuple[float, float]:
     return float(gain[best]), float(VARIANCES[best])
 
 
+def _scaled(features: Floats | Singles, curvature: Floats) -> Singles:
+    """Return the root of the information. Single precision halves the time, and is enough."""
+    scaled = features.astype(np.float32)
+    scaled *= np.sqrt(curvature, dtype=np.float32)
+    scaled += _NO_DENORMALS
+    return scaled
+
+
 def _posterior(information: Floats, variances: Floats) -> tuple[Floats, Floats]:
     precision = np.append(_INTERCEPT_PRECISION, 1 / variances)
-    hessian = information + np.diag(precision + 1e-11 * information.diagonal())  # for rounding
+    hessian = information + np.diag(precision + _ROUNDING * information.diagonal())
     return precision, dtrtri(dpotrf(hessian)[0])[0]

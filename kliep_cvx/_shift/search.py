@@ -1,5 +1,6 @@
 """The search from start to end: smooth terms, then levels, then trees where they pay."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -12,7 +13,7 @@ from .._types import Floats, Indices
 from .blend import blend_with_trees
 from .columns import mean_and_spread
 from .level_effects import add_levels
-from .log_ratio import FittedModel, LogRatioModel
+from .log_ratio import FittedModel, LogRatioModel, SmoothTerm
 from .selection import Selection, select, select_broad
 from .stacked import Predictors, StackedSamples, far_outliers, make_predictors, tabulate
 from .two_sample_test import ALPHA, CLEAR, combine, p_value
@@ -27,6 +28,7 @@ _LONE_ROWS, _TEST_TAIL = 2.5, 0.01
 _CAP_OVERSHOOT = 0.03  # of the cap's headroom: the subsample's error, so that the cap does bind
 _OUTLIER_WEIGHT = 1e-3  # not 0, which would leave a row without a fold
 _WORTH_CORRECTING = 2.0  # nats of evidence; weights from less add more noise than they remove
+_WORTH_RESCALING = 1.05  # a lower mean weight of new rows is within its own error of 1
 _NO_DOUBT = 20.0  # nats of evidence that leave no doubt of a shift
 
 
@@ -105,6 +107,8 @@ class Shift:
             _exceeded_by(_LONE_ROWS / train.counts.sum(), at_train, train.share),
             _exceeded_by(_TEST_TAIL, at_test, test.share),
         )
+        if self.map.has_trees:  # no row has checked where their steps add up to more
+            vouched = min(vouched, float(at_train.max()))
         aim = np.inf if cap is None else np.log(cap + _CAP_OVERSHOOT * (cap - 1))
 
         def excess(top: float) -> float:
@@ -114,6 +118,22 @@ class Shift:
             return vouched
         low = at_train.min()
         return float(brentq(excess, low, vouched) if excess(low) < 0 else low)
+
+    def fresh_mean(self, log_weight: Callable[[Floats], Floats]) -> float:
+        """Foretell the mean weight of new training rows, given the log weight at any positions.
+
+        Trees and levels give a row that they were fitted on a lower ratio than a new one like it.
+        The weights have mean 1 on the fitted rows, and so more on new ones.
+        """
+        if all(isinstance(term, SmoothTerm) for term in self.map.terms):
+            return 1.0
+        train = self.samples.train
+        new, fitted = (
+            logsumexp(log_weight(positions[:, None]), b=train.subsample.share)
+            for positions in (self.held_out_train, self.in_sample[0])
+        )
+        mean = 1 / (1 + train.drawn_share * np.expm1(fitted - new))
+        return float(mean) if mean > _WORTH_RESCALING else 1.0
 
     @cached_property
     def _spread(self) -> float:

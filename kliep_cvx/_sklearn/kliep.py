@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -80,7 +81,8 @@ class KLIEP(Weighter):
     random_state : int, NumPy generator or None, default 0
         Seeds the choice of centres, folds, subsamples and trees.
     n_jobs : int, optional
-        How many processes fit the folds; -1 is one for each core.
+        How many threads share the search, or at given widths, how many processes fit the folds.
+        -1 is one for each core. The result is the same.
     verbose : bool, default False
         Whether to show a progress bar on standard error.
 
@@ -226,6 +228,9 @@ class KLIEP(Weighter):
             solved = fit_kernels(samples, features, settings, progress)
             progress.step()
             model = solved.model
+            if features is shift:
+                log_weight = partial(model.ratio.basis.log_ratio, model.ratio.log_alpha)
+                model = replace(model, fresh_mean=shift.fresh_mean(log_weight))
             report = diagnose(samples, shift, solved.weights, model.solution)
             progress.step()
         at_edge = settings.sigmas is not None and model.sigma_at_edge
@@ -272,6 +277,6 @@ def learn_features(
     samples = prepare(train, test, settings.seeds, n_centers, settings.sigmas is None)
     if settings.learns_axis:
         samples = with_inferred_clusters(samples)
-    shift = find_shift(samples, quick=not settings.learns_axis)
+    shift = find_shift(samples, quick=not settings.learns_axis, n_jobs=settings.n_jobs)
     features = shift if settings.learns_axis else ColumnFeatures(samples, settings.standardize)
     return samples, shift, features

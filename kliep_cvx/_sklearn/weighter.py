@@ -19,6 +19,7 @@ from .._ratio.interface import Ratio, Solved, weights_of
 from .._report.result import Report
 from .._result import FitResult
 from .._sampling.design import Tables
+from .._sampling.fingerprint import identify
 from .._sampling.samples import Samples, coded
 from .._saving.model import write_model
 from .._saving.records import Saved
@@ -44,20 +45,28 @@ class Weighter(BaseEstimator):
     max_weight: float | None
 
     def predict(self, X: Any) -> Any:
-        """Return the weight of each row, within ``min_weight`` and ``max_weight``."""
+        """Return the weight of each row, within ``min_weight`` and ``max_weight``.
+
+        The training table gets ``weights_``. Any other table may get the same ratio times a
+        constant, so that new rows of the training population have a mean weight of 1 too.
+        """
         check_is_fitted(self)
-        return self._evaluate(open_columns(X, "X"), self._weights, "weight")
+        rows = open_columns(X, "X")
+        return self._evaluate(rows, partial(self._weights, divisor=self._divisor(rows)), "weight")
 
     def predict_log(self, X: Any) -> Any:
         """Return the log weight of each row, which is exact where the weight would overflow."""
         check_is_fitted(self)
-        return self._evaluate(open_columns(X, "X"), self._log_weights, "log_weight")
+        rows = open_columns(X, "X")
+        step = partial(self._log_weights, divisor=self._divisor(rows))
+        return self._evaluate(rows, step, "log_weight")
 
     def score(self, X_test: Any) -> float:
         """Return J, the mean log weight of rows from the test population."""
         check_is_fitted(self)
         rows = open_rows(X_test, "X_test")
-        return float(self._through(rows, self._log_weights).reduce(np.dot, add))
+        step = partial(self._log_weights, divisor=self._divisor(rows))
+        return float(self._through(rows, step).reduce(np.dot, add))
 
     def report(self) -> Report:
         """Return the verdict on the weights, and the figures behind it."""
@@ -98,12 +107,25 @@ class Weighter(BaseEstimator):
         raise NotImplementedError
 
     @property
-    def _weights(self) -> Step:
+    def _weights(self) -> Callable[..., Floats]:
         return partial(_weights, self._result.model.ratio, *self._bounds)
 
     @property
-    def _log_weights(self) -> Step:
+    def _log_weights(self) -> Callable[..., Floats]:
         return partial(_log_weights, self._result.model.ratio, *self._bounds)
+
+    def _divisor(self, rows: RowStream) -> float:
+        """Return the ratio's mean on new rows; or 1, for the training table in any order."""
+        result = self._result
+        mean = getattr(result.model, "fresh_mean", 1.0)
+        if mean == 1 or not result.fingerprints:
+            return 1.0
+        rows = open_rows(rows.source, rows.role) if rows.lazy else rows  # counts the rows
+        own = result.fingerprints[0]
+        same = (
+            rows.n_rows == own.n_rows and identify(rows, result.schema).fingerprint.rows == own.rows
+        )
+        return 1.0 if same else mean
 
     def _evaluate(self, rows: RowStream, step: Step, name: str) -> Any:
         return self._through(rows, step).evaluate(name)
@@ -169,9 +191,12 @@ def warn_if_uncertified(fitted: Fitted) -> None:
         warnings.warn(fitted.trouble, ConvergenceWarning, stacklevel=3)
 
 
-def _weights(ratio: Ratio, floor: float, cap: float, coded: Floats) -> Floats:
-    return np.clip(weights_of(ratio, coded), floor, cap)
+def _weights(ratio: Ratio, floor: float, cap: float, coded: Floats, divisor: float = 1) -> Floats:
+    return np.clip(weights_of(ratio, coded) / divisor, floor, cap)
 
 
-def _log_weights(ratio: Ratio, floor: float, cap: float, coded: Floats) -> Floats:
-    return np.clip(ratio.log_weights(coded), np.log(floor) if floor else -np.inf, np.log(cap))
+def _log_weights(
+    ratio: Ratio, floor: float, cap: float, coded: Floats, divisor: float = 1
+) -> Floats:
+    log_weights = ratio.log_weights(coded) - np.log(divisor)
+    return np.clip(log_weights, np.log(floor) if floor else -np.inf, np.log(cap))

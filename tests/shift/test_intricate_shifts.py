@@ -1,5 +1,6 @@
 """Shifts that need trees, levels or hundreds of columns, and what the final solve keeps of them."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +8,11 @@ from scipy.special import expit
 
 from benchmarks.shifts import TWELVE, weight_error
 from kliep_cvx import KLIEP, load
+from kliep_cvx._sampling.design import open_tables
+from kliep_cvx._sampling.samples import prepare
+from kliep_cvx._sampling.seeds import Seeds
 from kliep_cvx._shift import blend
+from kliep_cvx._shift.search import find_shift
 from samples import overlap_aside, shifted
 
 
@@ -60,11 +65,41 @@ def test_trees_ignore_column_order_units_and_level_names(patchwork):
 def test_trees_are_saved_whole_and_weigh_any_row(patchwork, tmp_path):
     train, _, _, model = patchwork
     model.save(tmp_path / "model.npz")
-    rows = pd.concat([train, train.assign(shop="new", a=np.nan, b=1e300)])
-    weights = load(tmp_path / "model.npz").predict(rows)
-    assert weights.equals(model.predict(rows))
-    assert weights[: len(train)].to_numpy() == pytest.approx(model.weights_.to_numpy())
-    assert np.isfinite(weights).all()
+    rows, loaded = train.assign(shop="new", a=np.nan, b=1e300), load(tmp_path / "model.npz")
+    rows = pd.concat([train, rows])
+    assert loaded.predict(rows).equals(model.predict(rows))
+    assert np.isfinite(loaded.predict(rows)).all()
+
+
+def test_two_jobs_give_the_same_weights(patchwork):
+    train, test, _, model = patchwork
+    assert KLIEP(n_jobs=2).fit(train, test).weights_.equals(model.weights_)
+    simple = shifted(1000, 1000)
+    assert (KLIEP(n_jobs=2).fit(*simple).weights_ == KLIEP().fit(*simple).weights_).all()
+
+
+def test_the_search_knows_its_models_value_at_its_own_rows(patchwork):
+    samples = prepare(*open_tables(*patchwork[:2]).sides, Seeds(0))
+    shift = find_shift(samples, quick=False)
+    for side, positions in zip(samples.sides, shift.in_sample, strict=True):
+        assert shift.map.place(side.subsample.rows)[:, 0] == pytest.approx(positions, abs=1e-9)
+
+
+def test_new_training_rows_have_a_mean_weight_of_one_as_the_fitted_ones_do(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"shop": rng.integers(300, size=24_000), "x": rng.normal(size=24_000)})
+    train, test, _ = split(table, rng.normal(size=300)[table.shop] + table.x.abs() - 1, rng)
+    train, fresh = train[:1500], train[1500:]
+    model = KLIEP().fit(train, test[:1500])
+    model.save(tmp_path / "model.npz")
+    for own in model, load(tmp_path / "model.npz"):
+        assert own.predict(fresh).mean() == pytest.approx(1, abs=0.06)
+        assert own.predict(train[::-1])[::-1].to_numpy() == pytest.approx(model.weights_.to_numpy())
+    lazy = model.predict_log(dd.from_pandas(train, npartitions=3)).compute()
+    assert np.exp(lazy).to_numpy() == pytest.approx(model.weights_.to_numpy())
+    factor = (model.weights_[:100] / model.predict(train[:100])).to_numpy()
+    assert factor.min() > 1.1
+    assert factor == pytest.approx(factor[0])
 
 
 @pytest.mark.parametrize(("kind", "count"), [(str, 1000), (int, 200)])

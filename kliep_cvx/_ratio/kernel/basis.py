@@ -130,6 +130,7 @@ class KernelModel:
     scale: Floats
     solution: Solution
     cv_results: dict[str, np.ndarray]
+    fresh_mean: float = 1.0  # the ratio's mean on new rows of the training population
 
     @property
     def sigma_at_edge(self) -> bool:

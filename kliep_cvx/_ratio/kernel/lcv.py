@@ -70,7 +70,9 @@ def cross_validate(grid: Grid, settings: Settings, progress: Progress) -> Valida
     progress.expect(len(tasks))
     scores, trouble = [], None
     # Processes, whatever joblib is set to: in threads, backends' calls would take turns.
-    for fold_scores, failure in Parallel(settings.n_jobs, "loky", return_as="generator")(tasks):
+    # On a learned log ratio, all folds are done before a process would start.
+    n_jobs = 1 if settings.learns_axis else settings.n_jobs
+    for fold_scores, failure in Parallel(n_jobs, "loky", return_as="generator")(tasks):
         scores.append(fold_scores)
         trouble = trouble or failure
         progress.step()

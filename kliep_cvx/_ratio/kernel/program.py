@@ -1,12 +1,14 @@
 """From prepared samples and their features to a ratio of kernels."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 from typing import Any, TypeVar
 
 import numpy as np
+from joblib import effective_n_jobs
 
 from kliep_solvers import InfeasibleError, Problem
 
@@ -168,7 +170,10 @@ def tune(samples: Samples, features: Features, settings: Settings, progress: Pro
     )
     validation = cross_validate(grid, settings, progress)
 
-    points = _placed(train.rows, features.map), _placed(test.rows, features.map)
+    place, both = partial(_placed, features=features.map), (train.rows, test.rows)
+    shared = effective_n_jobs(settings.n_jobs) > 1 and not (train.rows.lazy or test.rows.lazy)
+    with ThreadPoolExecutor(2) as threads:
+        points = tuple(threads.map(place, both) if shared else map(place, both))
     state = partial(
         _build_problem,
         *points,
