@@ -13,8 +13,8 @@ from typing import Any, Self
 import numpy as np
 
 from .._report.render import listed
+from .._tables.cells import level_name
 from .._tables.frames import Table
-from .._tables.levels import level_name
 from .._tables.stream import RowStream
 from .._types import Floats
 from .values import MOST_VALUES, Summary, looked_up, numbers

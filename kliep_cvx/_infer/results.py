@@ -19,7 +19,7 @@ from .._report.render import (
     shorten,
 )
 from .._report.result import Report
-from .._tables.levels import level_name
+from .._tables.cells import level_name
 from .influence import PointEstimate
 
 _WEAKEST_FIRST = "typical", "history", "given", "labels", None

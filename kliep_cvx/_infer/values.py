@@ -14,10 +14,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._report.render import listed
-from .._tables.cells import Cells
+from .._tables.cells import Cells, level_name
 from .._tables.chosen import suggestion
 from .._tables.frames import Table, column_names, columns_of
-from .._tables.levels import level_name
 from .._tables.stream import RowStream
 from .._types import Floats
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from kliep_solvers import Solver, solve
 
-from .._sampling.seeds import Seeds
+from .._sampling.samples import Seeds
 from .._types import is_number as is_number
 
 

@@ -23,14 +23,14 @@ class FeatureMap(Protocol):
 
 
 class Features(Protocol):
-    """A map that was made for two samples, and what it knows of their draws."""
+    """A map that was made for two samples, and what it knows of their subsamples."""
 
     @property
     def map(self) -> FeatureMap: ...
 
     @property
     def held_out(self) -> tuple[Floats, Floats]:
-        """Each draw's points, every row placed by a map that did not learn from that row."""
+        """Each subsample's points, every row placed by a map that did not learn from that row."""
 
     @property
     def scale(self) -> Floats:
@@ -41,7 +41,7 @@ class Features(Protocol):
         """What was chosen, for ``cv_results_``."""
 
     def landmarks(self) -> tuple[Indices, Floats, bool]:
-        """Return an order of the test draw, and its points in that order.
+        """Return an order of the test subsample, and its points in that order.
 
         The flag says whether rows at even steps stand for the sample best, not the first ones.
         """

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._tables.alignment import groups_name, weight_name
+from .._tables.alignment import groups_name, plain_sum, weight_name
 from .._tables.keys import Keys, combined, index_keys, number_keys, row_keys, scramble
 from .._tables.schema import Schema
 from .._tables.stream import RowStream, row_labels, side_by_side
@@ -111,7 +111,7 @@ def recall(
         return rows
     if lacks_weight and kept.weight:
         weight = _in_parts_of(rows, kept.weight, at)
-        if not (total := weight.reduce(_total, add)):
+        if not (total := weight.reduce(plain_sum, add)):
             raise ValueError(f"The weighter's {lacking[0]} is 0 on all these rows of {rows.role}.")
         rows = rows.weighted_by(weight, total)
     if lacks_groups and kept.groups:
@@ -180,7 +180,3 @@ def _sums(chunks: tuple[Any, ...], share: Floats) -> Keys:
     placed = scramble(keys + numbers.astype(np.uint64))
     design = combined(np.array([keys, number_keys(weight), *groups]).T)
     return np.array([keys.sum(), placed.sum(), design.sum()], dtype=np.uint64)
-
-
-def _total(values: Floats, share: Floats) -> float:
-    return float(values.sum())

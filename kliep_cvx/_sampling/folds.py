@@ -25,8 +25,8 @@ def folds(
 
     A group is held out whole, and from both samples at once.
     """
-    draws = {"X_test": test, "X_train": train} if holdout_train else {"X_test": test}
-    splits = _follow(cv, draws) if hasattr(cv, "split") else _deal(cv, draws, rng)
+    sides = {"X_test": test, "X_train": train} if holdout_train else {"X_test": test}
+    splits = _follow(cv, sides) if hasattr(cv, "split") else _deal(cv, sides, rng)
     if not holdout_train:
         splits.append([Split(train.share, np.zeros(len(train.share)))] * len(splits[0]))
     if len(splits[0]) != len(splits[1]):
@@ -34,34 +34,34 @@ def folds(
     return list(zip(splits[1], splits[0], strict=True))
 
 
-def _deal(count: int, draws: dict[str, Subsample], rng: np.random.Generator) -> list[list[Split]]:
-    for role, draw in draws.items():
-        if draw.n_clusters < count:
-            units = "usable row(s)" if draw.group is None else "groups"
+def _deal(count: int, sides: dict[str, Subsample], rng: np.random.Generator) -> list[list[Split]]:
+    for role, side in sides.items():
+        if side.n_clusters < count:
+            what = "usable row(s)" if side.group is None else "groups"
             raise ValueError(
-                f"{role} has {draw.n_clusters} {units} (n_samples={draw.n_clusters}), too few for "
+                f"{role} has {side.n_clusters} {what} (n_samples={side.n_clusters}), too few for "
                 f"cv={count} folds. Lower cv, or give one sigma and one n_centers, which needs no "
                 "folds."
             )
-    grouped = [(draw.group, draw.share) for draw in draws.values() if draw.group is not None]
+    grouped = [(side.group, side.share) for side in sides.values() if side.group is not None]
     fold_of = _deal_groups(grouped, count, rng) if grouped else np.empty(0, dtype=np.intp)
     return [
-        _deal_rows(draw, count, rng)
-        if draw.group is None
-        else [_hold_out(draw, fold_of[draw.group] == fold) for fold in range(count)]
-        for draw in draws.values()
+        _deal_rows(side, count, rng)
+        if side.group is None
+        else [_hold_out(side, fold_of[side.group] == fold) for fold in range(count)]
+        for side in sides.values()
     ]
 
 
-def _deal_rows(draw: Subsample, count: int, rng: np.random.Generator) -> list[Split]:
-    if draw.counts.max() == 1:
-        fold_of = rng.permutation(len(draw.counts)) % count
-        return [_hold_out(draw, fold_of == fold) for fold in range(count)]
-    left, per_draw, splits = draw.counts, draw.share / draw.counts, []
+def _deal_rows(side: Subsample, count: int, rng: np.random.Generator) -> list[Split]:
+    if side.counts.max() == 1:
+        fold_of = rng.permutation(len(side.counts)) % count
+        return [_hold_out(side, fold_of == fold) for fold in range(count)]
+    left, per_observation, splits = side.counts, side.share / side.counts, []
     for fold in range(count):
-        held = rng.multivariate_hypergeometric(left, (draw.n_clusters + fold) // count)
+        held = rng.multivariate_hypergeometric(left, (side.n_clusters + fold) // count)
         left = left - held
-        splits.append(Split((draw.counts - held) * per_draw, held * per_draw))
+        splits.append(Split((side.counts - held) * per_observation, held * per_observation))
     return splits
 
 
@@ -78,56 +78,58 @@ def _deal_groups(
     return np.argsort(order) % count
 
 
-def _hold_out(draw: Subsample, held: Any) -> Split:
-    return Split(draw.share * ~held, draw.share * held)
+def _hold_out(side: Subsample, held: Any) -> Split:
+    return Split(side.share * ~held, side.share * held)
 
 
-def _follow(cv: Any, draws: dict[str, Subsample]) -> list[list[Split]]:
+def _follow(cv: Any, sides: dict[str, Subsample]) -> list[list[Split]]:
     if not get_routing_for_object(cv).consumes("split", ["groups"]):
-        return [_apply(_for_draw(cv, role, draw), [draw], None)[0] for role, draw in draws.items()]
+        return [
+            _apply(_for_subsample(cv, role, side), [side], None)[0] for role, side in sides.items()
+        ]
     groups = []
-    for role, draw in draws.items():
-        if draw.group is None:
+    for role, side in sides.items():
+        if side.group is None:
             raise ValueError(
                 f"cv={type(cv).__name__} needs the groups of {role}. Pass "
                 f"{role.removeprefix('X_')}_groups to fit; then a number of folds will do too."
             )
-        groups.append(draw.group[draw.origin])
+        groups.append(side.group[side.origin])
     if len(groups) == 2 and np.isin(groups[0], groups[1]).any():
-        return _apply(cv, list(draws.values()), np.concatenate(groups))
-    return [_apply(cv, [d], group)[0] for d, group in zip(draws.values(), groups, strict=True)]
+        return _apply(cv, list(sides.values()), np.concatenate(groups))
+    return [_apply(cv, [d], group)[0] for d, group in zip(sides.values(), groups, strict=True)]
 
 
-def _for_draw(cv: Any, role: str, draw: Subsample) -> Any:
+def _for_subsample(cv: Any, role: str, side: Subsample) -> Any:
     """Narrow folds that were given for all rows to those that were drawn."""
     if not isinstance(cv, PredefinedSplit):
         return cv
-    if len(cv.test_fold) != draw.n_rows:
+    if len(cv.test_fold) != side.n_rows:
         raise ValueError(
             f"cv=PredefinedSplit has folds for {len(cv.test_fold):,} rows, but {role} has "
-            f"{draw.n_rows:,}. It is applied to each sample, or with holdout='test' to X_test "
+            f"{side.n_rows:,}. It is applied to each sample, or with holdout='test' to X_test "
             "alone. To keep rows together, pass train_groups and test_groups to fit instead."
         )
-    return PredefinedSplit(cv.test_fold[draw.positions])
+    return PredefinedSplit(cv.test_fold[side.positions])
 
 
-def _apply(cv: Any, draws: list[Subsample], groups: Indices | None) -> list[list[Split]]:
+def _apply(cv: Any, sides: list[Subsample], groups: Indices | None) -> list[list[Split]]:
     """Split the drawn rows of one sample, or of both stacked."""
-    rows = np.vstack([draw.rows[draw.origin] for draw in draws])
+    rows = np.vstack([side.rows[side.origin] for side in sides])
     try:
         halves = list(cv.split(rows) if groups is None else cv.split(rows, groups=groups))
         times = [[np.bincount(np.arange(len(rows))[h], None, len(rows)) for h in f] for f in halves]
     except (TypeError, ValueError, IndexError) as error:
         raise ValueError(
             f"cv={type(cv).__name__} could not split {len(rows):,} rows: {error}. A splitter gets "
-            "no labels, and of a large sample only a draw. Use a number of folds, or KFold."
+            "no labels, and of a large sample only a subsample. Use a number of folds, or KFold."
         ) from error
-    parts = slice(len(draws[0].origin)), slice(len(draws[0].origin), None)
+    parts = slice(len(sides[0].origin)), slice(len(sides[0].origin), None)
     return [
-        [Split(*(_weigh(draw, half[part]) for half in fold)) for fold in times]
-        for draw, part in zip(draws, parts, strict=False)
+        [Split(*(_weigh(side, half[part]) for half in fold)) for fold in times]
+        for side, part in zip(sides, parts, strict=False)
     ]
 
 
-def _weigh(draw: Subsample, times: Indices) -> Floats:
-    return np.bincount(draw.origin, draw.origin_share * times, len(draw.rows)).astype(float)
+def _weigh(side: Subsample, times: Indices) -> Floats:
+    return np.bincount(side.origin, side.origin_share * times, len(side.rows)).astype(float)

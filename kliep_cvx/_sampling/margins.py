@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._tables.cells import level_name
 from .._tables.chosen import find_column
-from .._tables.levels import level_name
 from .._types import is_number
 
 MISSING = "(missing)"

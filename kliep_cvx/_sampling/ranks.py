@@ -13,7 +13,7 @@ from .._types import Floats, Indices
 
 @dataclass(frozen=True)
 class Ranked:
-    """One column of both draws."""
+    """One column of the subsamples."""
 
     values: Floats  # distinct and sorted; NaN is last, if a cell is missing
     position: Indices  # of each cell among them

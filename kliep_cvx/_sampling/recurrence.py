@@ -23,9 +23,9 @@ from sklearn.neighbors import NearestNeighbors
 from .._tables.keys import Keys, scramble
 from .._tables.stream import RowStream
 from .._types import Floats, Indices, sum_by
-from .clusters import design_effects
 from .ranks import Ranked, number_by_content
 from .samples import Sample, Samples
+from .subsample import design_effects
 
 _LEAST_ROWS = 100  # with fewer, no sign stands out from chance
 _MOST_COLUMNS = 30  # those with the most values

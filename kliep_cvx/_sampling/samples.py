@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 
@@ -16,13 +17,32 @@ from .._tables.stream import Part, RowStream
 from .._types import Floats, Indices, sum_by
 from .margins import Margins
 from .ranks import Ranked
-from .seeds import Seeds
 from .subsample import Drawn, Subsample, observe
+
+RandomState = int | np.random.Generator | np.random.RandomState | None
 
 MAX_DRAWN_ROWS = 20_000  # the weight error of a simple shift is near 0.01 by then
 _MIN_DRAWN_ROWS = 2_000  # however wide the table, fewer would miss common shifts
 _MAX_DRAWN_CELLS = 4_000_000  # 32 MB a side for each copy that the search makes
 _MAX_COLUMNS = 10_000  # 160 MB a side for each copy of even the smallest subsample
+
+
+@dataclass(frozen=True)
+class Seeds:
+    """A random stream for each step of a fit, so that a change in one step moves no other."""
+
+    root: int
+
+    @classmethod
+    def of(cls, random_state: RandomState) -> "Seeds":
+        if isinstance(random_state, np.random.RandomState):
+            return cls(int(random_state.randint(2**31)))
+        if random_state is None or isinstance(random_state, np.random.Generator):
+            return cls(int(np.random.default_rng(random_state).integers(2**63)))
+        return cls(int(random_state))
+
+    def stream(self, step: str) -> np.random.Generator:
+        return np.random.default_rng([self.root, crc32(step.encode())])
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,7 @@ from .._result import FitResult
 from .._sampling.design import Design, Tables, open_tables
 from .._sampling.fingerprint import identify, remember
 from .._sampling.recurrence import with_inferred_clusters
-from .._sampling.samples import Samples, own_columns, prepare
-from .._sampling.seeds import RandomState, Seeds
+from .._sampling.samples import RandomState, Samples, Seeds, own_columns, prepare
 from .._shift.columns import ColumnFeatures
 from .._shift.search import Shift, find_shift
 from .._tables.stream import RowStream

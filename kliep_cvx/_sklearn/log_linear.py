@@ -30,13 +30,14 @@ from .._sampling.fingerprint import remember
 from .._sampling.margins import MISSING, Margins, read_margins
 from .._sampling.samples import (
     MAX_DRAWN_ROWS,
+    RandomState,
     Samples,
+    Seeds,
     choose_rows,
     own_columns,
     prepare,
     shared_columns,
 )
-from .._sampling.seeds import RandomState, Seeds
 from .._saving.records import Saved
 from .._tables.chosen import ChosenSchema
 from .._tables.frames import same_cells
@@ -207,7 +208,7 @@ class LogLinearKLIEP(Weighter):
                 *(rows and rows.only(copy=not large) for rows in (tables.train, tables.test))
             )
         )
-        stated = state(self.base, own, margins, settings, size)
+        stated = state(self.base, tables, margins, settings, size, own)
         program = stated.program
         solved = fit_log_linear(program, stated.validation, settings)
         finish = partial(_finished, program.schema, solved, own, stated.samples)
@@ -282,9 +283,17 @@ class Stated(NamedTuple):
 
 
 def state(
-    base: Any, tables: Tables, margins: Any, settings: Settings, size: float | None = None
+    base: Any,
+    tables: Tables,
+    margins: Any,
+    settings: Settings,
+    size: float | None = None,
+    kept: Tables | None = None,
 ) -> Stated:
-    """Fit the base if need be, learn the features and their targets, and rank the slacks."""
+    """Fit the base if need be, learn the features and their targets, and rank the slacks.
+
+    ``kept`` is a copy of the tables, for what is done later.
+    """
     train, test = tables.train, tables.test
     if test is None and margins is None:
         raise ValueError("Pass X_test, or the population's figures as margins.")
@@ -304,6 +313,8 @@ def state(
         balancing(train, test, None, settings)  # a misspelt name should not cost a long fit
         inner = clone(inner)
         trouble = inner._fit(tables).trouble
+    tables = kept or tables
+    train, test = tables.train, tables.test
     start = None if inner is None else (inner._result.schema, inner._result.model.ratio)
     figures = with_all_means(figures, train, start, settings)
     program = balancing(train, test or figures, start, settings)

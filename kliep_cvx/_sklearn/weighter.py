@@ -133,7 +133,7 @@ class Weighter(BaseEstimator):
     def _through(self, rows: RowStream, step: Step) -> RowStream:
         """Code any rows, and add a step that uses the ratio."""
         result = self._result
-        result.schema.require_known_levels(rows)
+        rows = result.schema.require_known_levels(rows)
         return coded(rows, result.schema).then(step, result.model.ratio.n_dimensions)
 
     def _conclude(

@@ -47,7 +47,7 @@ def line_up(
     if weight is not None:
         own = _one_column(streams.pop(names[0]), rows, "number").then(partial(_weights, role), 1)
         own = own.cached()
-        total = own.reduce(_total, add)
+        total = own.reduce(plain_sum, add)
         if not 0 < total < np.inf:
             raise ValueError(f"{names[0]} must have a positive, finite sum, got {total}.")
         rows = rows.weighted_by(own, total)
@@ -135,7 +135,7 @@ def _weights(role: str, table: Table) -> Floats:
     return values
 
 
-def _total(values: Floats, share: Floats) -> float:
+def plain_sum(values: Floats, share: Floats) -> float:
     return float(values.sum())
 
 

@@ -7,15 +7,14 @@ text among its column's levels. NaN is a missing value of any kind.
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from .._types import Floats
-from .cells import Cells
+from .cells import Cells, caseless, level_name, merged_levels, names_a_typed_value, version_1_names
 from .frames import Frame, Table, columns_of
-from .levels import caseless, level_name, merged_levels, names_a_typed_value, version_1_names
 from .rounding import Anchors, learn_anchors
 from .sealing import SHARED_BY, coarse, sealed
 from .stream import RowStream
@@ -25,6 +24,7 @@ _ID_SHARE = 0.8  # of rows whose text is on no other row; real ids have placehol
 _BEYOND = 0.25  # of the range: an infinity stands apart, but does not squash the other values
 _LARGEST = float(np.finfo(float).max)
 _FEW_ROWS = 5  # any fewer can all be new, however seldom new levels were at the fit
+_TELLING_ROWS = 100
 _BY_CHANCE = 1e-3  # new levels that are as likely as this are no sign of another coding
 SPREAD_LEVELS = 100  # the most levels of a column that get a dimension each
 
@@ -231,15 +231,27 @@ class Schema:
                 coded[:, index] = column.code(cells[positions[index]], role)
         return self._made_finite(self._snapped(coded), role)
 
-    def require_known_levels(self, rows: RowStream) -> None:
-        """Refuse a table in memory whose texts are plainly coded otherwise than at the fit."""
-        if rows.lazy or all(column.kind != "text" for column in self.columns):
-            return
-        cells = columns_of(rows.parts[0][0])
+    def require_known_levels(self, rows: RowStream) -> RowStream:
+        """Refuse a table whose texts are plainly coded otherwise than at the fit."""
+        if all(column.kind != "text" for column in self.columns):
+            return rows
         positions = self.positions(rows.names, rows.n_columns, rows.role)
-        for column, position in zip(self.read_columns, positions, strict=True):
-            if column.kind == "text":
-                column.require_a_known_level(cells[position], rows.role)
+        check = partial(self._with_known_levels, positions, rows.role, rows.lazy)
+        if rows.lazy:
+            return rows.then(check, 1)
+        check(rows.parts[0][0])
+        return rows
+
+    def _with_known_levels(
+        self, positions: list[int], role: str, is_chunk: bool, table: Table
+    ) -> Table:
+        cells = columns_of(table)
+        for column, own in zip(self.read_columns, (cells[at] for at in positions), strict=True):
+            # A chunk of a sorted table may well hold a few rare levels, or one new one.
+            telling = not is_chunk or (len(table) >= _TELLING_ROWS and len(own.values) > 1)
+            if column.kind == "text" and telling:
+                column.require_a_known_level(own, role)
+        return table
 
     def learn(
         self,

@@ -10,7 +10,7 @@ from kliep_cvx import KLIEP
 from kliep_cvx._sampling import samples as prepare
 from kliep_cvx._sampling.design import Design, open_tables
 from kliep_cvx._sampling.folds import folds
-from kliep_cvx._sampling.seeds import Seeds
+from kliep_cvx._sampling.samples import Seeds
 from kliep_cvx._shift.two_sample_test import p_value
 from samples import overlap_aside, shifted
 

@@ -7,8 +7,7 @@ from scipy.special import expit
 from kliep_cvx import KLIEP
 from kliep_cvx._sampling.design import open_tables
 from kliep_cvx._sampling.recurrence import with_inferred_clusters
-from kliep_cvx._sampling.samples import prepare
-from kliep_cvx._sampling.seeds import Seeds
+from kliep_cvx._sampling.samples import Seeds, prepare
 
 PERSON = np.arange(150).repeat(6)
 

@@ -12,8 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 from kliep_cvx._learn.logistic import fit_logistic
 from kliep_cvx._learn.variables import Score
-from kliep_cvx._sampling.samples import prepare
-from kliep_cvx._sampling.seeds import Seeds
+from kliep_cvx._sampling.samples import Seeds, prepare
 from kliep_cvx._shift.level_effects import _Effects
 from kliep_cvx._shift.log_ratio import LogRatioModel, Polynomial, SmoothTerm
 from kliep_cvx._shift.search import find_shift

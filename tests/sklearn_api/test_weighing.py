@@ -1,7 +1,9 @@
 """A fitted weighter knows its own rows, recalls their design, and keeps to its bounds."""
 
+import json
 import pickle
 from dataclasses import replace
+from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
@@ -9,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from kliep_cvx import KLIEP, LogLinearKLIEP
+from kliep_cvx import KLIEP, LogLinearKLIEP, estimate_mean, load
 from kliep_cvx._sampling.design import Design, open_tables
 from kliep_cvx._sklearn.weighing import weigh
 from samples import shifted
@@ -126,3 +128,53 @@ def test_weighing_warns_of_nothing():
     hasty = KLIEP(1.0, 10, solver="projected-gradient", solver_options={"max_iter": 1})
     fit = weighed(hasty, *shifted())
     assert fit.trouble == fit.weighter.solution_.advice != ""
+
+
+@pytest.mark.parametrize("target", ["rows", "margins"])
+def test_an_estimate_recalls_the_design_or_after_loading_asks_for_it(tmp_path, target):
+    X_test = TEST if target == "rows" else None
+    design = DESIGN._asdict() if target == "rows" else {"train_weight": DESIGN.train_weight}
+    model = LogLinearKLIEP(["age", "region"])
+    model.fit(TRAIN, X_test, margins=None if target == "rows" else MARGINS, **design)
+    model.save(tmp_path / "model.npz")
+
+    def interval(weighter, **given):
+        found = estimate_mean(TRAIN, X_test, TRAIN.income**2, weighter=weighter, drift=0, **given)
+        return found.low, found.high
+
+    expected = pytest.approx(interval(model, **design))
+    assert interval(model) == expected
+    assert interval(load(tmp_path / "model.npz"), **design) == expected
+    with pytest.raises(ValueError, match="Pass train_weight"):
+        interval(load(tmp_path / "model.npz"))
+
+
+@pytest.mark.parametrize("name", ["grouped-rounded-infinite", "unnamed-capped-weighted"])
+def test_an_older_file_shows_that_it_had_a_design(name):
+    path = Path(__file__).parents[1] / "saved" / "version-2" / name
+    described = json.loads(path.with_suffix(".json").read_text())["columns"]
+    X = pd.DataFrame({column["name"]: column["cells"] for column in described})
+    with pytest.raises(ValueError, match="cannot recall"):
+        weighed(load(path.with_suffix(".npz")), X, X)
+
+
+def test_a_table_of_counts_gives_the_interval_of_its_rows():
+    cells = pd.DataFrame(
+        {"sex": list("ffmm") * 2, "town": list("abab") * 2, "y": [0] * 4 + [1] * 4}
+    )
+    counts = np.array([300, 150, 220, 90, 100, 210, 330, 400])
+    margins, widths = {"sex": {"f": 0.6, "m": 0.4}, "town": {"a": 0.5, "b": 0.5}}, []
+    people = cells.loc[cells.index.repeat(counts)].sample(frac=1, random_state=0)
+    for table, weight in [(cells, counts), (people, None)]:
+        model = LogLinearKLIEP().fit(table, margins=margins, train_weight=weight)
+        found = estimate_mean(table, None, table.y, weighter=model)
+        widths.append(found.high - found.low)
+    assert widths[0] == pytest.approx(widths[1], rel=0.02)
+
+
+def test_a_base_gets_the_users_table_for_its_constraints():
+    base = KLIEP(10.0, 10, constraints=lambda w, X: [w[X.age.idxmax()] <= 0.5])
+    assert (
+        LogLinearKLIEP(["age"], base=base).fit(TRAIN, TEST).base_.weights_[TRAIN.age.idxmax()]
+        < 0.51
+    )

@@ -1,5 +1,6 @@
 """Which texts are one level, which are none, and which are too rare to be kept."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,6 +42,9 @@ def test_a_column_with_no_known_level_is_refused(weighter, recoded):
     for method in (weighter.predict, weighter.predict_log, weighter.score):
         with pytest.raises(ValueError, match=r"'region' of X.* has none of the levels"):
             method(other)
+    if len(set(recoded)) > 1:
+        with pytest.raises(ValueError, match="none of the levels"):
+            weighter.predict(dd.from_pandas(other, 2)).compute()
     assert np.isfinite(weighter.predict(other[:2])).all()
     assert np.isfinite(weighter.predict(other.assign(region=None))).all()
 

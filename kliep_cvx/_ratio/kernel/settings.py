@@ -9,7 +9,7 @@ import numpy as np
 
 from kliep_solvers import get_solver
 
-from ..._sampling.seeds import Seeds
+from ..._sampling.samples import Seeds
 from ..._tables.stream import RowStream, open_rows
 from ..arguments import Arguments, Method, as_list, is_count, is_number
 

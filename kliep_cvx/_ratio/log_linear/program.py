@@ -19,8 +19,7 @@ from kliep_solvers import (
 )
 
 from ..._sampling.margins import Margins
-from ..._sampling.samples import coded
-from ..._sampling.seeds import Seeds
+from ..._sampling.samples import Seeds, coded
 from ..._tables.chosen import ChosenSchema, find_column, renamed
 from ..._tables.derived import Moment
 from ..._tables.schema import Column, Schema

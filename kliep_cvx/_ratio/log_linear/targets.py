@@ -13,10 +13,10 @@ import numpy as np
 
 from ..._sampling.margins import MISSING, Margins, ShareTable, Summary
 from ..._sampling.samples import coded
+from ..._tables.cells import merged_levels
 from ..._tables.chosen import ChosenSchema, find_column, quoted, suggestion
 from ..._tables.derived import Crossing, Derived, Factor, Moment, banded, read_band
 from ..._tables.frames import Frame, Table, columns_of, read_column
-from ..._tables.levels import merged_levels
 from ..._tables.schema import Column, Schema, count_levels, refuse_ids
 from ..._tables.stream import RowStream
 from ..._types import Floats, Indices, is_number, sum_by
