@@ -51,6 +51,12 @@ def test_a_backend_that_gives_no_point_is_an_error_with_a_remedy(monkeypatch):
         solve(axis_problem(1, 200), "ECOS")
 
 
+def test_a_backend_takes_its_own_options():
+    problem, loose = axis_problem(1, 60), dict.fromkeys(("abstol", "reltol", "feastol"), 0.1)
+    first = solve(problem, "ECOS", tol=0.5)
+    assert solve(problem, "ECOS", tol=0.5, options=loose).iterations < first.iterations
+
+
 def test_an_infeasible_point_is_repaired_and_its_violation_reported():
     problem = Problem(np.log([[1, 2, 3], [3, 2, 1]]), np.zeros(3))
     solution = solve(problem, lambda problem: [1.5, -0.25, 1.5])
@@ -82,6 +88,9 @@ def test_an_unusable_point_is_an_error(point):
         ({"options": {"steps": 3}}, "no option 'steps'. Its options: max_iter"),
         ({"options": {"max_iter": 0}}, "max_iter"),
         ({"options": [1]}, "dict"),
+        ({"solver": "ECOS", "options": {"abstoll": 1}}, "ECOS.*abstoll"),
+        ({"solver": "CLARABEL", "options": {"abstol": 1}}, "CLARABEL.*abstol"),
+        ({"solver": "OSQP", "options": {"abstol": 1}}, "OSQP.*abstol"),
         ({"solver": "original", "options": {"step": -1}}, "step"),
         ({"solver": "original", "options": {"alpha_0": [1]}}, "alpha_0"),
     ],

@@ -173,27 +173,26 @@ def tune(samples: Samples, features: Features, settings: Settings, progress: Pro
     place, both = partial(_placed, features=features.map), (train.rows, test.rows)
     shared = effective_n_jobs(settings.n_jobs) > 1 and not (train.rows.lazy or test.rows.lazy)
     with ThreadPoolExecutor(2) as threads:
-        points = tuple(threads.map(place, both) if shared else map(place, both))
-    state = partial(
-        _build_problem,
-        *points,
-        smoothing=settings.smoothing / train.size,
-        train_counts=train.subsample.reading == "counts",
-        constraints=_on_table(settings.constraints, train.rows),
+        train_points, test_points = threads.map(place, both) if shared else map(place, both)
+    stated: dict[str, Any] = {
+        "smoothing": settings.smoothing / train.size,
+        "train_counts": train.subsample.reading == "counts",
+        "constraints": _on_table(settings.constraints, train.rows),
         **settings.limits,
-    )
+    }
     # The folds know no constraints, which are on the whole table. So take the best that meets them.
     refusals, candidates = [], validation.candidates
     for best in validation.order:
         chosen = pool.choose(candidates["n_centers"][best])
-        problem, basis = state(family(pool.points[chosen], float(candidates["sigma"][best])))
+        basis = family(pool.points[chosen], float(candidates["sigma"][best]))
+        problem, basis = _build_problem(train_points, test_points, basis, **stated)
         try:
             problem.check_feasible()
         except InfeasibleError as refusal:
             refusals.append(refusal)
             candidates["penalty"][best] = np.inf
         else:
-            return Tuned(problem, basis, pool.coded[chosen], validation, points[0])
+            return Tuned(problem, basis, pool.coded[chosen], validation, train_points)
     remedy = _remedy(settings) if "constraints" in str(refusals[0]) else _UNEVEN_ROWS
     raise InfeasibleError(f"{refusals[0]} {remedy}")
 

@@ -60,7 +60,7 @@ def stdout_discarded() -> Iterator[None]:
     with (
         BACKEND_LOCK,
         _descriptor_discarded() if alone else nullcontext(),
-        redirect_stdout(_OtherThreadsOnly(sys.stdout)),  # type: ignore[type-var]
+        redirect_stdout(_OtherThreadsOnly(sys.stdout)),
     ):
         yield
 

@@ -15,6 +15,7 @@ _HOLDS = 1e-7  # of the size of a constraint's terms: what backends reach where 
 _ROOM = 1e-9  # of the same, so that rounding never proves a constraint impossible
 _MAX_ROUNDS = 60  # a guard only: rounds end when no row is violated
 _DUAL_ROUNDING = 1e-10  # the multipliers' error, relative to a column's largest constraint entry
+_EPSILON = 1e-15
 _AIM_HIGH = 3e-11  # added to scaled slopes, or rounding in a tiny column could spoil the bound
 _SMALLEST_PART = 1e-300  # of the constant, where the part that is needed underflows
 _FEW_COLUMNS, _FEW_ROWS = 128, 200  # with more of either, columns join a program when they pay
@@ -32,6 +33,9 @@ class FeasibleSet:
 
     The last basis function is the constant, unless there are no constraints.
     """
+
+    _latest: QpResult | None  # a step's multipliers, for the next call of `reduced`
+    _proof: QpResult | None  # those that it used, for `prove` to try first
 
     def __init__(
         self, constraints: Iterable[Constraint], log_true_mass: Floats, ease: float = 0.0
@@ -166,13 +170,14 @@ class FeasibleSet:
                 self.form = self.form.as_inequalities()
                 self.form.matrix[:] -= self._ease * self.form.center[:, None]
             self.form.matrix[:] *= mass
-        self._latest: QpResult | None = None  # from a step, for the next call of `reduced`
-        self._proof: QpResult | None = None  # for `prove` to try first
+        self._latest = self._proof = None
         self.column_size = np.abs(self.form.matrix).max(axis=0, initial=0)
 
     def _less_pull(self, gradient: Floats, found: QpResult) -> Floats:
         """Return the reduced gradient, the log of whose maximum bounds the gap."""
-        return gradient - found.multipliers @ self.form.matrix + found.leak
+        # Constraints that leave no room have huge multipliers, whose rounding proves nothing.
+        rounding = _EPSILON * (np.abs(found.multipliers) @ np.abs(self.form.matrix))
+        return gradient - found.multipliers @ self.form.matrix + rounding + found.leak
 
     def _prices(self, multipliers: Floats) -> dict[str, float]:
         prices: dict[str, float] = {}

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import clarabel
@@ -14,6 +16,7 @@ from solver_problems import axis_problem
 
 import kliep_solvers
 from kliep_solvers import SolverError, solve
+from kliep_solvers._backends.containment import stdout_discarded
 
 
 class LicenceError(Exception):
@@ -73,6 +76,26 @@ def test_any_backends_exception_is_a_solver_error(solver, owner, entry, monkeypa
     monkeypatch.setattr(owner, entry, refuse)
     with pytest.raises(SolverError, match="no licence"):
         solve(axis_problem(1, 50, max_weight=1.1), solver)
+
+
+def test_threads_get_the_same_answers_and_leave_the_process_as_it_was():
+    def run(solver):
+        return solve(axis_problem(1, 60, min_weight=0.5), solver, tol=1e-4).objective
+
+    before = list(warnings.filters), sys.stdout
+    with ThreadPoolExecutor(4) as pool:
+        objectives = list(pool.map(run, ["ECOS", "SCS", "CLARABEL", "OSQP", "newton"] * 2))
+    assert objectives == pytest.approx([run("newton")] * 10, abs=1e-4)
+    assert (warnings.filters, sys.stdout) == before
+
+
+def test_another_thread_prints_while_a_backend_is_silenced(capfd):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        with stdout_discarded():
+            print("a banner")
+            pool.submit(print, "mine").result()
+    assert capfd.readouterr().out == "mine\n"
 
 
 BUFFERED = """
