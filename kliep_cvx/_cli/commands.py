@@ -12,7 +12,14 @@ from .. import KLIEP, LogLinearKLIEP, estimate_mean, estimate_quantile, estimate
 from .. import monitor as monitor_batches
 from .._infer.metrics import find_metric
 from .._sklearn.weighter import Weighter
-from ..solvers import available_solvers, get_solver, make_log_linear_problem, make_problem
+from ..solvers import (
+    LogLinearProblem,
+    Problem,
+    available_solvers,
+    get_solver,
+    make_log_linear_problem,
+    make_problem,
+)
 from ..solvers import compare as compare_solvers
 from .inputs import Inputs, read_inputs
 from .messages import glossary, note, printable, say
@@ -94,12 +101,9 @@ def monitor(args: Namespace) -> None:
             raise ValueError(
                 f"--period needs dates in --by, such as 2024-01-31; {args.by!r} has none."
             )
-        train, test = (
-            table if labels is None else table.append_column(args.by, labels)
-            for table, labels in zip(
-                (inputs.train, inputs.test), inputs.column(args.by), strict=True
-            )
-        )
+        own = inputs.column(args.by)[0]
+        train = inputs.train if own is None else inputs.train.append_column(args.by, own)
+        test = inputs.test.append_column(args.by, by)
         running = {"period": args.period, "n_jobs": args.jobs, "verbose": sys.stderr.isatty()}
         table = monitor_batches(train, test, args.by, **running, **_question(args, inputs))
         if plot:
@@ -113,6 +117,7 @@ def compare(args: Namespace) -> None:
     for name in args.solver:
         get_solver(name)  # a misspelt name is an error, not a row of the table
     inputs, bounds = read_inputs(args), _constraints(args)
+    problem: Problem | LogLinearProblem
     if args.balance or args.margins:
         settings = {
             "margins": inputs.margins,

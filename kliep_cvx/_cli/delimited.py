@@ -20,6 +20,7 @@ _HEAD = 200  # lines that show the layout; more than any title takes
 _BATCH = 50_000  # rows held as Python objects at once
 _ADVICE = "Every row needs the same number of fields and closed quotes; --sep names the separator."
 _TAIL = 2**14  # bytes that hold any footnotes
+_MANY = 20  # cells without a space, after which one with a space is hardly another of them
 _CREDIT = re.compile(
     r"(?i)\W*(data )?(sources?|(foot)?notes?|quellen?|fuentes?|fontes?|bron)\s*:|[©†‡]|\*+\s*\w|```"
 )
@@ -106,19 +107,23 @@ def _without_footnotes(path: Path, data: bytes, sep: str, width: int) -> bytes:
     lines = data[-_TAIL:].rstrip(b"\n").split(b"\n")[1:]
     rows = [next(csv.reader([line.decode()], delimiter=sep), []) for line in lines]
     rows = [[cell.strip() for cell in row if cell.strip()] for row in rows]
-    credits = [bool(row and _CREDIT.match(row[0])) for row in rows]
+    credits = [0 < len(row) < max(width, 3) and bool(_CREDIT.match(row[0])) for row in rows]
     end = len(rows)
     while end and (credits[end - 1] or len(rows[end - 1]) < min(width, 2)):
         end -= 1
     if not end or any(credits[:end]):
         return data
-    wordy = any(row and _PROSE.match(row[0]) for row in rows[:end])
-    for i in range(end, len(rows)):
-        first = lines[i].lstrip(b' "').startswith(rows[i][0][:1].encode()) if rows[i] else False
-        if credits[i] or (first and not wordy and _PROSE.match(rows[i][0])):
+    above = [row[0] for row in rows[:end] if row]
+    spaceless = len(above) >= _MANY and not any(" " in cell for cell in above)
+    for i in (i for i in range(end, len(rows)) if rows[i]):
+        text = rows[i][0]
+        is_prose = _PROSE.match(text) and not any(map(_PROSE.match, above))
+        stands_out = " " in text and (spaceless or not rows[i - 1])
+        is_first = not lines[i].lstrip(b" ").startswith(sep.encode())
+        if credits[i] or (is_first and (is_prose or stands_out)):
             if b"".join(lines[i:]).count(b'"') % 2:  # the end of a cell of several lines
                 break
-            note(f"{path}: skipped the text below the table, from {listed(rows[i][:1])}.")
+            note(f"{path}: skipped the text below the table, from {listed([text])}.")
             while not rows[i - 1]:
                 i -= 1
             return data.rstrip(b"\n").rsplit(b"\n", len(rows) - i)[0]

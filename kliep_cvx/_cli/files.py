@@ -180,9 +180,11 @@ def _read_parquet(path: Path) -> Sheet:
 
 def _as_pandas_shows(path: Path, table: pa.Table, name: str) -> pa.ChunkedArray:
     """Restore the periods, intervals and UUIDs that Parquet stores as plain numbers or bytes."""
-    if (table.field(name).metadata or {}).get(b"ARROW:extension:name", b"").startswith(b"pandas."):
-        _library("pandas", path)  # which alone knows these types
-        return pa.chunked_array([pa.array(table.select([name]).to_pandas().reset_index()[name])])
+    known = isinstance(table[name].type, pa.BaseExtensionType)
+    stated = (table.field(name).metadata or {}).get(b"ARROW:extension:name", b"")
+    if stated.startswith(b"pandas.") and not known:
+        pa.array(_library("pandas", path).array([], "period[D]"))  # which teaches PyArrow the types
+        return pa.ipc.read_schema(table.schema.serialize()).field(name).type.wrap_array(table[name])
     if table[name].type == pa.uuid():
         return pa.chunked_array(
             [[cell and str(cell) for cell in table[name].to_pylist()]], "string"

@@ -19,7 +19,7 @@ from .._types import Floats
 from .files import Columns, Sheet, read_sheet
 from .margins import read_margins
 from .messages import listed, note
-from .parsing import SUM, TOTAL, WrittenColumn, first_row, infer_kind, read_numbers
+from .parsing import SUM, TOTAL, WAYS, WrittenColumn, first_row, infer_kind, read_numbers
 
 Kinds = dict[str, str | None]  # by column: "number", "date", "text", or None to find out
 
@@ -51,7 +51,7 @@ class Inputs:
     """The rows to weight, what they should resemble, and the columns that are not fitted on."""
 
     train: pa.Table
-    test: pa.Table | None
+    test: pa.Table  # None with margins
     margins: dict[Any, Any] | None
     margins_size: float | None
     balanced: list[str] | None  # of the tables' columns
@@ -169,7 +169,7 @@ def _typed(sheets: list[Sheet], kinds: Kinds, args: Namespace, levels: Mapping) 
                 tables[i][name] = cells[i].dictionary_encode()
     for sheet, table, columns in zip(sheets, tables, unparsed, strict=True):
         table |= _parsed(sheet, columns, args)
-        _refuse_summary_rows(sheet, [cells for cells in table.values() if _is_numeric(cells)])
+        _refuse_summary_rows(sheet, table)
     return tables
 
 
@@ -251,9 +251,19 @@ def _require_all(sheet: Sheet, names: list[str], owner: str, remedy: str) -> Non
         raise ValueError(f"{sheet.path} lacks {listed(absent)}, which {owner}. {found}. {remedy}.")
 
 
-def _refuse_summary_rows(sheet: Sheet, numbers: Sequence[pa.ChunkedArray]) -> None:
-    """Judge the rows at both ends, by the sheet's text and by those ``numbers`` that are used."""
+def _refuse_summary_rows(sheet: Sheet, used: Columns) -> None:
+    """Judge the rows at both ends, by the sheet's text and by its numbers that are ``used``."""
     n_rows = len(next(iter(sheet.columns.values())))
+    numbers = list(filter(_is_numeric, used.values()))
+    if any(cells[:1].null_count + cells[-1:].null_count for cells in used.values()):
+        # The total may be of a column that is left out, such as the label.
+        unused = sheet.select(sheet.others(used))
+        numbers += filter(_is_numeric, unused.values())
+        for cells in (
+            unused[n] for n in unused if n in sheet.written and unused[n].type == "string"
+        ):
+            readings = (read_numbers(cells, way) for way in WAYS["number"])
+            numbers.append(min(readings, key=lambda values: values.null_count))
     columns = [np.asarray(cells.cast(pa.float64(), safe=False)) for cells in numbers]
     texts = [c for c in sheet.columns.values() if c.type in (pa.string(), pa.large_string())]
     if n_rows <= 3:

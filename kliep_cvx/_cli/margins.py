@@ -273,7 +273,7 @@ class _Reader:
             columns, levels = self._crossed(above)
             columns = (*columns[: len(levels)], across)
             for level in (name for name in row if name and name not in own):
-                yield from self._figures(columns, (*levels, level), "", _written(row, level) or "0")
+                yield from self._figures(columns, (*levels, level), "", _written(row, level))
 
     def _figures(self, columns: Names, levels: Names, remark: str, text: str) -> Iterator[Figure]:
         """Yield a cell's figure, or the two of a cell such as "51 (3.2)" for "mean (SD)"."""

@@ -316,7 +316,9 @@ def test_kept_periods_and_uuids_are_written_as_pandas_shows_them(samples):
     table["key"] = [uuid.UUID(int=i) for i in range(60)]
     table["share"] = np.float32(0.1)
     keys = pa.array([key.bytes for key in table.key], pa.uuid())
-    stored = pa.Table.from_pandas(table.drop(columns="key")).append_column("key", keys)
+    stored = pa.Table.from_pandas(table.drop(columns="key").set_index("month")).append_column(
+        "key", keys
+    )
     pq.write_table(stored, "train.parquet")
     kept = ["month", "band", "key", "share"]
     flags = ["--sigma", "1", "-o", "w.csv", *(f"--keep={name}" for name in kept)]

@@ -120,6 +120,7 @@ LAYOUTS = [
     ("Variable,Mean (standard deviation)\nage,51 (3.25)", AGE),
     ("town,value\nrate,1\nsouth,2", {"town": {"rate": 1, "south": 2}}),
     ("sex,n\nf,1.200\nm,800", {"sex": {"f": 1200, "m": 800}}),
+    ("sex,north,south\nf,1,\nm,3,-", {("sex", "town"): {("f", "north"): 1, ("m", "north"): 3}}),
     ("sex,n,%\nf,3,30\nm,7,70", SEX),
     ("sex,count\nf,24\nm,56", SEX),
     ('{"sex": {"f": "30%", "m": "70%"}}', SEX),

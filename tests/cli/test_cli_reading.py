@@ -494,3 +494,12 @@ def test_batches_go_by_the_local_calendar():
         datetime(2024, 2, 1, 0, 30),
         datetime(2024, 7, 1, 10),
     ]
+
+
+def test_columns_that_are_left_out_still_show_totals_and_footnotes():
+    text = sales().assign(shop=[f"s{i}" for i in range(40)]).to_csv(index=False)
+    flags = "--ignore", "shop", "--ignore", "b"
+    with pytest.raises(ValueError, match="data row 41 holds totals"):
+        read(f"{text},,{sales().b.sum():.2f}\n", *flags)
+    for last, n_rows in [("Exported today,,", 40), ("(40 rows)", 40), ("Note: late,1,2", 41)]:
+        assert len(read(text + last, *flags)["a"]) == n_rows
