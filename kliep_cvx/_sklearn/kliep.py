@@ -14,7 +14,7 @@ from kliep_solvers import Solver, check_size
 from .._progress import Progress
 from .._ratio.interface import Features, finite_exp
 from .._ratio.kernel.basis import KernelModel
-from .._ratio.kernel.program import fit_kernels
+from .._ratio.kernel.program import ONE_SCORE, fit_kernels
 from .._ratio.kernel.settings import Settings, check_settings
 from .._report.result import Report
 from .._report.verdict import diagnose
@@ -234,6 +234,8 @@ class KLIEP(Weighter):
             progress.step()
         at_edge = settings.sigmas is not None and model.sigma_at_edge
         report = replace(report, sigma=model.ratio.basis.sigma, sigma_at_edge=at_edge)
+        if settings.learns_axis and _constraints_leave_the_shift(report):
+            report = replace(report, cautions=(*report.cautions, ONE_SCORE))
         result = FitResult(samples.schema, model, report, *remember(tables, samples.schema))
         return self._conclude(train, lambda: samples, solved, result)
 
@@ -279,3 +281,11 @@ def learn_features(
     shift = find_shift(samples, quick=not settings.learns_axis, n_jobs=settings.n_jobs)
     features = shift if settings.learns_axis else ColumnFeatures(samples, settings.standardize)
     return samples, shift, features
+
+
+def _constraints_leave_the_shift(report: Report) -> bool:
+    """Say whether the user's own constraints bind, and over half of the largest shift is left."""
+    if not any(name.startswith("constraints") for name in report.binding):
+        return False
+    worst = max(report.columns, key=lambda column: column.ks_before)
+    return worst.ks_after > max(worst.ks_before / 2, worst.ks_noise)

@@ -61,6 +61,19 @@ def test_lcv_takes_the_best_width_that_can_meet_them():
     assert model.sigma_ == model.cv_results_["sigma"][model.cv_results_["rank"] == 1] == 0.8
 
 
+def test_the_automatic_kernels_bend_only_for_a_constraint_that_binds():
+    free = KLIEP().fit(TRAIN, TEST)
+    slack = KLIEP(min_effective_share=0.05).fit(TRAIN, TEST)
+    assert np.allclose(slack.weights_, free.weights_, atol=1e-3)
+    shrunk = 0.5 + free.predict(TEST) / 2
+    assert KLIEP(min_weight=0.5).fit(TRAIN, TEST).score(TEST) > np.log(shrunk).mean() + 0.01
+
+
+def test_a_dear_constraint_gets_a_caution_with_the_remedy():
+    model = KLIEP(constraints=lambda w, X: [cp.sum(w[OLD]) <= 1.1 * OLD.sum()]).fit(TRAIN, TEST)
+    assert "LogLinearKLIEP(base=" in model.report().cautions[-1]
+
+
 def test_it_is_cloned_pickled_and_saved(tmp_path):
     model = KLIEP(10, 20, min_weight=0.5, constraints=lambda w, X: few_old(w, X)).fit(TRAIN, TEST)
     for copy in clone(model), pickle.loads(pickle.dumps(model)):

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from joblib import effective_n_jobs
 
-from kliep_solvers import InfeasibleError, Problem
+from kliep_solvers import InfeasibleError, Problem, solve
 
 from ..._progress import Progress
 from ..._sampling.samples import Samples, choose_rows, coded
@@ -28,6 +28,16 @@ T = TypeVar("T")
 _MAX_DENSE_CELLS = 2_000_000  # above this, passes over cache-sized blocks are faster
 _SAMPLE_ROWS = 5000  # their optimum is near enough for Newton's method to finish in a few passes
 _LARGEST_LOG_ALPHA = 1e6  # beyond it, one float holds too few digits, so the kernel takes a part
+_BENDING = 0.1  # of the widest automatic width: two deviations; narrower kernels overfit
+_SLIGHT = 1e-3  # a loss in J that is not worth another width
+_BY_MARGINS = (
+    "To give a column a mean or a share of your choice, pass it as margins to "
+    "LogLinearKLIEP(base=KLIEP().fit(X_train, X_test))."
+)
+ONE_SCORE = (
+    "With sigma='auto' the weights follow one learned score, so a constraint on another column "
+    f"can be dear or impossible. {_BY_MARGINS}"
+)
 _UNEVEN_ROWS = "An uneven train_weight lowers the effective share by itself."
 _MAX_CACHED_CELLS = 5_000_000  # 40 MB of points; more are placed again in each pass
 
@@ -160,6 +170,10 @@ def tune(samples: Samples, features: Features, settings: Settings, progress: Pro
         sigmas, penalties = settings.sigmas, np.zeros(len(settings.sigmas))
     else:
         sigmas, penalties = features.lengths(pool.points)
+    bending = np.inf
+    if settings.learns_axis and (settings.constraints or settings.limits.keys() - {"max_weight"}):
+        bending = _BENDING * max(sigmas)
+        sigmas, penalties = [*sigmas, bending], np.append(penalties, np.inf)
     family = partial(
         Basis,
         constant=settings.constant,
@@ -180,21 +194,44 @@ def tune(samples: Samples, features: Features, settings: Settings, progress: Pro
         "constraints": _on_table(settings.constraints, train.rows),
         **settings.limits,
     }
-    # The folds know no constraints, which are on the whole table. So take the best that meets them.
-    refusals, candidates = [], validation.candidates
-    for best in validation.order:
-        chosen = pool.choose(candidates["n_centers"][best])
-        basis = family(pool.points[chosen], float(candidates["sigma"][best]))
+
+    def state(candidate: int) -> Tuned:
+        chosen = pool.choose(validation.candidates["n_centers"][candidate])
+        basis = family(pool.points[chosen], float(validation.candidates["sigma"][candidate]))
         problem, basis = _build_problem(train_points, test_points, basis, **stated)
+        return Tuned(problem, basis, pool.coded[chosen], validation, train_points)
+
+    return _best_that_fits(state, validation, bending, settings)
+
+
+def _best_that_fits(
+    state: Callable[[int], Tuned], validation: Validation, bending: float, settings: Settings
+) -> Tuned:
+    """Take the best candidate that suits the constraints, which the folds know nothing of.
+
+    Kernels wider than ``bending`` can meet a constraint only by shrinking all weights towards 1.
+    So where one binds, that width competes in their place.
+    """
+    sigma, penalty = validation.candidates["sigma"], validation.candidates["penalty"]
+    refusals, untried = [], np.ones(len(sigma), dtype=bool)
+    while untried.any():
+        best = next(index for index in validation.order if untried[index])
+        untried[best], tuned = False, state(best)
         try:
-            problem.check_feasible()
+            tuned.problem.check_feasible()
+            if sigma[best] <= bending or not _binds(tuned.problem):
+                return tuned
         except InfeasibleError as refusal:
-            refusals.append(refusal)
-            candidates["penalty"][best] = np.inf
-        else:
-            return Tuned(problem, basis, pool.coded[chosen], validation, train_points)
-    remedy = _remedy(settings) if "constraints" in str(refusals[0]) else _UNEVEN_ROWS
-    raise InfeasibleError(f"{refusals[0]} {remedy}")
+            refusals.append(str(refusal))
+        penalty[untried & (sigma == bending)], penalty[best] = 0, np.inf
+    remedy = _remedy(settings) if "constraints" in refusals[-1] else _UNEVEN_ROWS
+    raise InfeasibleError(f"{refusals[-1]} {remedy}")
+
+
+def _binds(problem: Problem) -> bool:
+    """Say whether any constraint but the cap binds. The basis is already shaped for that one."""
+    prices = solve(problem, tol=_SLIGHT, warn=False).multipliers
+    return any(price for name, price in prices.items() if name != "max_weight")
 
 
 def _on_table(constraints: Callable[[Any, Any], Any] | None, rows: RowStream) -> Any:
@@ -214,13 +251,7 @@ def _with_table(constraints: Callable[[Any, Any], Any], table: Any, weights: Any
 
 
 def _remedy(settings: Settings) -> str:
-    reason = "Narrower kernels or more centres can meet more."
-    if settings.learns_axis:
-        reason = "With sigma='auto' the weights follow one learned score, and not each column."
-    return (
-        f"{reason} To give a column a mean or a share of your choice, pass it as margins to "
-        "LogLinearKLIEP(base=KLIEP().fit(X_train, X_test))."
-    )
+    return ONE_SCORE if settings.learns_axis else f"Narrower kernels can meet more. {_BY_MARGINS}"
 
 
 def _within_bounds(log_weights: RowStream, settings: Settings) -> RowStream:

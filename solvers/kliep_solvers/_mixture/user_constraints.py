@@ -55,8 +55,8 @@ def user_constraints(
         returned = state(weights)
     except Exception as error:
         error.add_note(
-            "This came from the function given as constraints. Its weights are a cvxpy expression: "
-            "use cvxpy's functions on them, and pass a table's columns through .to_numpy()."
+            "This came from the function given as constraints. KLIEP calls it with the weights and "
+            "X_train. Use cvxpy's functions on the weights, and .to_numpy() on a table's columns."
         )
         raise
     named = _named(returned)
@@ -112,8 +112,8 @@ def _named(returned: Any) -> "dict[str, cp.Constraint]":
         if any(parameter.value is None for parameter in constraint.parameters()):
             raise ValueError(f"{name} has a cvxpy Parameter without a value. Give it one.")
         values = (leaf.value for leaf in constraint.constants() + constraint.parameters())
-        if not all(np.isfinite(v.data if sparse.issparse(v) else v).all() for v in values):
-            raise ValueError(f"{name} holds NaN or infinity. Fill or leave out the missing values.")
+        if any(np.isnan(v.data if sparse.issparse(v) else v).any() for v in values):
+            raise ValueError(f"{name} holds NaN. Fill or leave out the missing values.")
         whole = (v.attributes["integer"] or v.attributes["boolean"] for v in constraint.variables())
         if any(whole) or isinstance(constraint, cp.FiniteSet):
             raise ValueError(f"{name} needs whole numbers, so it is not convex. Allow fractions.")
@@ -150,12 +150,19 @@ def _conic_form(named: "dict[str, cp.Constraint]", weights: "cp.Variable") -> _S
         *(Cones("power", 1, 3, power) for power in dims.p3d),
     ]
     matrix, first = sparse.csc_array(data["A"]), stuffed.var_id_to_col[weights.id]
+    constant, inequality = np.array(data["b"]), np.arange(dims.zero, dims.zero + dims.nonneg)
+    unlimited = inequality[constant[inequality] == np.inf]
+    matrix.data[np.isin(matrix.indices, unlimited)], constant[unlimited] = 0, 1
+    if not (np.isfinite(constant).all() and np.isfinite(matrix.data).all()):
+        raise ValueError(
+            "constraints hold an infinite number, other than a bound that is no limit."
+        )
     matrix.eliminate_zeros()
     own = np.arange(first, first + weights.size)
     return _Stated(
         matrix[:, own].tocsr(),
         matrix[:, np.delete(np.arange(matrix.shape[1]), own)].tocsr(),
-        data["b"],
+        constant,
         merged(run for run in cones if run.number),
         np.repeat([position.get(c.id, -1) for c in stuffed.constraints], sizes),
     )

@@ -192,7 +192,7 @@ def test_the_units_of_a_table_change_nothing():
     plain = solve(replace(free, constraints=lambda w: [(w - 1) @ z <= 4]))
     for state in (
         lambda w: [cp.square((w - 1) @ (z * 1e6)) <= 16e12],
-        lambda w: [(w - 1) @ (z + 1e5) <= 4],
+        lambda w: [(w - 1) @ (z + 1e5) <= 4, w <= np.where(z > 0, np.inf, 50)],
         lambda w: [cp.abs((w - 1) @ (z * 1e-8)) <= 4e-8],
     ):
         solution = solve(replace(free, constraints=state))
