@@ -254,16 +254,7 @@ def _require_all(sheet: Sheet, names: list[str], owner: str, remedy: str) -> Non
 def _refuse_summary_rows(sheet: Sheet, used: Columns) -> None:
     """Judge the rows at both ends, by the sheet's text and by its numbers that are ``used``."""
     n_rows = len(next(iter(sheet.columns.values())))
-    numbers = list(filter(_is_numeric, used.values()))
-    if any(cells[:1].null_count + cells[-1:].null_count for cells in used.values()):
-        # The total may be of a column that is left out, such as the label.
-        unused = sheet.select(sheet.others(used))
-        numbers += filter(_is_numeric, unused.values())
-        for cells in (
-            unused[n] for n in unused if n in sheet.written and unused[n].type == "string"
-        ):
-            readings = (read_numbers(cells, way) for way in WAYS["number"])
-            numbers.append(min(readings, key=lambda values: values.null_count))
+    numbers = [*filter(_is_numeric, used.values()), *_unused_numbers(sheet, used)]
     columns = [np.asarray(cells.cast(pa.float64(), safe=False)) for cells in numbers]
     texts = [c for c in sheet.columns.values() if c.type in (pa.string(), pa.large_string())]
     if n_rows <= 3:
@@ -275,6 +266,20 @@ def _refuse_summary_rows(sheet: Sheet, used: Columns) -> None:
         raise ValueError(
             f"{sheet.path}: data {which} totals or averages of the other rows. Remove such rows."
         )
+
+
+def _unused_numbers(sheet: Sheet, used: Columns) -> Iterator[pa.ChunkedArray]:
+    """Yield a few numbers that are left out, such as the label, if an end may hold their sum."""
+    unused = sheet.select(sheet.others(used)).values()
+    for end in (0, -1):
+        words = [cells[end].as_py() for cells in sheet.columns.values() if cells.type == "string"]
+        blank = sum(not cells[end].is_valid for cells in used.values())
+        if 2 * blank >= len(used) or any(re.match(TOTAL, word or "") for word in words):
+            simple = (cells for cells in unused if _is_numeric(cells) or cells.type == "string")
+            filled = [cells for cells in simple if re.match(r"-?\d", str(cells[end]))]
+            for cells in filled[:_FEWEST]:
+                readings = (read_numbers(cells, way) for way in WAYS["number"])
+                yield cells if _is_numeric(cells) else min(readings, key=lambda x: x.null_count)
 
 
 def _sums(columns: list[Floats], n_rows: int) -> Iterator[int]:

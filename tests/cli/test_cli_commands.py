@@ -8,6 +8,7 @@ import subprocess
 import sys
 import uuid
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -43,6 +44,20 @@ def samples(tmp_path, monkeypatch):
 
 def weights_in(text):
     return [float(line.rpartition(",")[2]) for line in text.splitlines()[1:]]
+
+
+def run_as_a_process(argv, on_hangup=None):
+    """Return the status that `run` exits with, and give the tests their signals back."""
+    usual = {stop: signal.getsignal(stop) for stop in _STOPS}
+    try:
+        if on_hangup is not None:
+            signal.signal(signal.SIGHUP, on_hangup)
+        with mock.patch("sys.argv", ["kliep", *argv]), pytest.raises(SystemExit) as stopped:
+            run()
+    finally:
+        for stop, handler in usual.items():
+            signal.signal(stop, handler)
+    return stopped.value.code
 
 
 def python(*args, **options):
@@ -241,13 +256,13 @@ def test_help_imports_no_numerical_library():
     assert not imported & {"numpy", "pyarrow"}
 
 
-def test_closed_pipe_ends_quietly():
+def test_closed_pipe_ends_quietly(monkeypatch, capsys):
     read, write = os.pipe()
     os.close(read)
-    result = python("-m", "kliep_cvx", *WEIGHTS, stdout=write, stderr=subprocess.PIPE)
-    os.close(write)
-    assert result.returncode == 141
-    assert "Error" not in result.stderr
+    with open(write, "w") as pipe, monkeypatch.context() as patch:  # closing it flushes, as at exit
+        patch.setattr(sys, "stdout", pipe)
+        assert run_as_a_process(WEIGHTS) == 141
+    assert "Error" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("sides", [["train"], ["test"], ["train", "test"]])
@@ -336,15 +351,7 @@ def test_a_hangup_leaves_no_file_unless_it_is_ignored(before, status, monkeypatc
         signal.raise_signal(signal.SIGHUP)
 
     monkeypatch.setattr(commands, "write_table", hang_up)
-    monkeypatch.setattr(sys, "argv", ["kliep", *WEIGHTS, "-o", "w.csv", "--save", "m.npz"])
-    usual = {stop: signal.getsignal(stop) for stop in _STOPS}
-    signal.signal(signal.SIGHUP, before)
-    try:
-        with pytest.raises(SystemExit, match=str(status)):
-            run()
-    finally:
-        for stop, handler in usual.items():
-            signal.signal(stop, handler)
+    assert run_as_a_process([*WEIGHTS, "-o", "w.csv", "--save", "m.npz"], before) == status
     assert len(os.listdir()) == (2 if status else 4)
 
 
