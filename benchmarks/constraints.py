@@ -53,11 +53,10 @@ def timed(call, rounds=3):
 
 def binding_limits(weights):
     """Return a floor, a cap and an effective share that these free weights all break."""
-    halfway = (1 + weights) / 2
     return {
-        "min_weight": float(np.quantile(halfway, 0.02)),
-        "max_weight": float(np.quantile(weights, 0.99)),
-        "min_effective_share": float(1 / np.mean((0.3 + 0.7 * weights) ** 2)),
+        "min_weight": float(np.quantile(weights, 0.2)),
+        "max_weight": float(np.quantile(weights, 0.97)),
+        "min_effective_share": float(1 / np.mean((0.25 + 0.75 * weights) ** 2)),
     }
 
 
