@@ -125,6 +125,7 @@ def read_band(label: str) -> Band | None:
             return None
         return Band(low, high, interval[1] + interval[4], 0.0)
     text = " ".join(_UNIT.sub("", label.casefold().replace("−", "-")).split())
+    text = {"false": "0", "true": "1"}.get(text, text)
     for ends, wording in _WORDINGS.items():
         if match := re.fullmatch(wording.format(_NUMBER), text):
             written = [number.replace(",", "") for number in match.groups() if number]
@@ -163,7 +164,8 @@ def banded(column: int, labels: Iterable[str], entry: str) -> Factor:
             elif gap == 0 and before.ends[1] == "~":
                 edges[-1] = start
             elif 0 < gap <= 1.001 * before.step and before.ends[1] != ")":
-                edges[-1], completed = start, True
+                edges[-1] = start = band.low  # "over 65" after "18-64" means 65 too
+                completed = True
             if start < edges[-1]:
                 raise ValueError(f"The bands {name!r} and {label!r} of {entry} overlap.")
         edges += [start, band.high if band.ends[1] == ")" else math.nextafter(band.high, math.inf)]

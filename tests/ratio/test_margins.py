@@ -52,6 +52,7 @@ def test_a_crossed_table_in_any_form(margins):
         ("<35", "35-49", "50+"),
         ("under 35", "35 to 49 years", "50 and over"),
         ("0–34", "35–49", "50–99"),
+        ("Aged 34 and under", "35-49", "over 50"),
         ("<=34", "35-49", ">=50"),
         ("0-35", "35-50", "50-100"),
         ("Under 35", "35 to <50", "at least 50"),
@@ -63,6 +64,14 @@ def test_bands_as_people_write_them(bands):
     table = X.assign(age=[34.6, 35, 49.9, 50, *X.age[4:]])
     w = weights({"age": dict(zip(bands[::-1], [50, 30, 20], strict=True))}, table)
     assert shares(w, np.digitize(table.age, [35, 50])).tolist() == pytest.approx([0.2, 0.3, 0.5])
+
+
+def test_truths_may_be_crossed_and_have_a_mean():
+    crossed = {(True, "f"): 25, (True, "m"): 15, (False, "f"): 30, (False, "m"): 30}
+    w = weights({("owner", "sex"): crossed, "owner": 0.4}, X.assign(owner=X.income > 1))
+    assert shares(w, X.income > 1, X.sex).to_dict() == pytest.approx(
+        {k: v / 100 for k, v in crossed.items()}
+    )
 
 
 def test_bands_of_money_counts_and_dates():
