@@ -260,13 +260,18 @@ def _evenly(n_rows: int, weight: Floats | None, size: int) -> Indices:
 
 
 def _lies_apart(numbers: Floats, run: int, few: int) -> bool:
-    """Look for a run of test rows in any column, and for test rows that keep to themselves."""
+    """Look for test rows that keep to themselves, or that form a run when the rows are sorted.
+
+    They are sorted by each column, by their distance from the middle, and along the mean shift.
+    """
     order = np.argsort(numbers.T, axis=1, kind="stable")  # so that tied rows still take turns
-    tested = np.cumsum(order & 1, axis=1)
+    ranks, rows = np.empty(order.shape, np.float32), np.arange(len(numbers))
+    np.put_along_axis(ranks, order, rows - rows.mean(), axis=1)
+    squares = np.einsum("ij,ij->j", ranks, ranks)
+    along = ranks[:, 1::2].sum(axis=1) @ ranks
+    tested = np.cumsum(np.vstack([order, np.argsort([squares, along], kind="stable")]) & 1, axis=1)
     if max(tested[:, run - 1].max(), (tested[:, run:] - tested[:, :-run]).max()) >= run - few:
         return True
-    ranks, rows = np.empty(order.shape, np.float32), np.arange(len(numbers))
-    np.put_along_axis(ranks, order, rows, axis=1)
-    distances = np.einsum("ij,ij->j", ranks, ranks) - 2 * ranks[:, 1::2].T @ ranks
+    distances = squares - 2 * ranks[:, 1::2].T @ ranks
     distances[rows[1::2] // 2, rows[1::2]] = np.inf
     return bool((distances.argmin(axis=1) & 1).mean() > _KEEP_APART)

@@ -201,17 +201,13 @@ class LogLinearKLIEP(Weighter):
         large = sum(rows.n_rows * rows.n_columns for rows in tables.sides) > _MAX_COPIED_CELLS
         weighted = any(rows.weighted for rows in tables.sides)
         now = now or (large and weighted)
-        own = (
-            tables
-            if now
-            else Tables(
-                *(rows and rows.only(copy=not large) for rows in (tables.train, tables.test))
-            )
-        )
+        own = tables
+        if not now:
+            own = Tables(own.train.only(copy=not large), own.test and own.test.only(copy=not large))
         stated = state(self.base, tables, margins, settings, size, own)
         program = stated.program
         solved = fit_log_linear(program, stated.validation, settings)
-        finish = partial(_finished, program.schema, solved, own, stated.samples)
+        finish: Any = partial(_finished, program.schema, solved, own, stated.samples)
         # Only the samples can tell whether a row counts for many, and so its level is not rare.
         if now or (weighted and any(column.rare for column in program.schema.columns)):
             result: Any = finish()

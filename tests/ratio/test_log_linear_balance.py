@@ -268,6 +268,9 @@ def apart(kind):
     train, test = (pd.DataFrame(rng.normal(size=(500, 2)), columns=["x", "z"]) for _ in range(2))
     if kind == "in a gap":
         train.x += rng.choice([-9, 9], 500)
+    elif kind == "further out":
+        more = pd.DataFrame(rng.normal(size=(1000, 20))).add_prefix("more")
+        train, test = train.join(more), test.join(2 * more[500:].reset_index(drop=True))
     elif kind == "together":
         train.z, test.z = (
             train.x + train.z / 20,
@@ -279,7 +282,7 @@ def apart(kind):
 
 
 @pytest.mark.parametrize(
-    "kind", ["in a gap", "together", (["a", "b"], ["c", "d"]), ([1, 2], [3, 4])]
+    "kind", ["in a gap", "further out", "together", (["a", "b"], ["c", "d"]), ([1, 2], [3, 4])]
 )
 def test_the_fit_warns_whenever_its_report_finds_no_match(kind):
     with warnings.catch_warnings(record=True, action="always") as caught:

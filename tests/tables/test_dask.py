@@ -92,10 +92,10 @@ def cluster():
         yield cluster
 
 
-def test_on_worker_processes_with_more_rows_than_the_search_sees(cluster):
-    train, test = shifted(30_000, 30_000)
+def test_on_worker_processes_with_more_rows_than_the_search_sees(cluster, monkeypatch):
+    monkeypatch.setattr(prepare, "MAX_DRAWN_ROWS", 2000)
     with Client(cluster):
-        assert_same_fit(KLIEP().fit(uneven(train), uneven(test)), KLIEP().fit(train, test))
+        assert_same_fit(KLIEP().fit(uneven(TRAIN), uneven(TEST)), KLIEP().fit(TRAIN, TEST))
 
 
 def test_a_worker_lost_during_a_fit(cluster, tmp_path):

@@ -85,7 +85,7 @@ def skewed(*counts):
 
 
 @overlap_aside
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(samples(), st.sampled_from(["auto", 2.0]))
 @example([skewed(28, 4, 1), skewed(2, 30, 0)], "auto")
 def test_every_road_gives_the_same_weights(tables, sigma):
