@@ -114,10 +114,10 @@ def test_several_scores_with_a_positive_class_a_threshold_and_known_chances(tabl
     train, test = tables
     chance = np.where(test.x > 0, 0.55, 0.45)
     test.assign(chance=chance).to_csv("test.csv", index=False)
-    flags = "--metric recall --positive yes --threshold 0.7 --label-chance chance"
+    flags = "--metric recall --positive no --threshold 0.7 --label-chance chance"
     plain = printed(capsys, f"{' '.join(SCORE)} {flags}")
     given = train[["x"]], test[["x"]], train.churned, (train.p, test.p), ["accuracy", "recall"]
-    more = {"positive": "yes", "threshold": 0.7, "y_test": test.churned, "label_chance": chance}
+    more = {"positive": "no", "threshold": 0.7, "y_test": test.churned, "label_chance": chance}
     assert_same(plain, estimate_score(*given, **more))
 
 
