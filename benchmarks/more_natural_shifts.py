@@ -1,12 +1,15 @@
-"""Twelve more shifts in public tables, of the same kind as those of `natural_shifts`."""
+"""More shifts in public tables, of the same kind as those of `natural_shifts`.
+
+The search was tuned on `MORE`, with other seeds. Nothing was ever tuned on `UNSEEN`: keep it so.
+"""
 
 import numpy as np
 
 from natural_shifts import Split
 
 
-def split(source, is_test, label, left_out):
-    return Split(*source.split("/"), is_test, label, left_out)
+def split(source, is_test, label, left_out, entity=""):
+    return Split(*source.split("/"), is_test, label, left_out, entity)
 
 
 MORE = {
@@ -17,13 +20,21 @@ MORE = {
         "region insurance",
     ),
     "college-urban": split(
-        "AER/CollegeDistance", lambda t: t.urban == "yes", lambda t: t.education, "urban education"
+        "AER/CollegeDistance",
+        lambda t: t.urban == "yes",
+        lambda t: t.education,
+        "urban education",
+        "unemp wage tuition distance",
     ),
     "arrests-later": split(
         "carData/Arrests", lambda t: t.year >= 2001, lambda t: t.released == "Yes", "year released"
     ),
     "doctors-women": split(
-        "Ecdat/DoctorContacts", lambda t: t.sex == "female", lambda t: t.mdu > 2, "sex mdu"
+        "Ecdat/DoctorContacts",
+        lambda t: t.sex == "female",
+        lambda t: t.mdu > 2,
+        "sex mdu",
+        "linc lpi lc",
     ),
     "pay-information": split(
         "ISLR/Wage",
@@ -63,5 +74,72 @@ MORE = {
     ),
     "households-large": split(
         "Ecdat/BudgetFood", lambda t: t["size"] >= 5, lambda t: t.wfood, "size wfood"
+    ),
+}
+
+UNSEEN = {
+    "patients-women": split(
+        "AER/DoctorVisits", lambda t: t.gender == "female", lambda t: t.visits, "gender visits"
+    ),
+    "mothers-later": split("AER/GSS7402", lambda t: t.year >= 1990, lambda t: t.kids, "year kids"),
+    "workers-banned": split(
+        "AER/SmokeBan", lambda t: t.ban == "yes", lambda t: t.smoker == "yes", "ban smoker"
+    ),
+    "jobless-married": split(
+        "Ecdat/Benefits", lambda t: t.married == "yes", lambda t: t.ui == "yes", "married ui"
+    ),
+    "wives-south": split(
+        "Ecdat/HI", lambda t: t.region == "south", lambda t: t.whrswk, "region whrswk wght"
+    ),
+    "households-farming": split(
+        "Ecdat/VietNamH", lambda t: t.farm == "yes", lambda t: t.lntotal, "farm lntotal commune"
+    ),
+    "callers-leaving": split(
+        "modeldata/mlc_churn",
+        lambda t: t.churn == "yes",
+        lambda t: t.account_length,
+        "churn account_length",
+    ),
+    "developers-open": split(
+        "modeldata/stackoverflow",
+        lambda t: t.OpenSource == 1,
+        lambda t: t.CareerSatisfaction,
+        "OpenSource CareerSatisfaction",
+    ),
+    "taxis-local": split(
+        "modeldata/taxi", lambda t: t.local == "yes", lambda t: t.tip == "yes", "local tip"
+    ),
+    "pupils-older": split(
+        "openintro/yrbss",
+        lambda t: t.age >= 17,
+        lambda t: t.physically_active_7d,
+        "age grade physically_active_7d",
+    ),
+    "voters-graduates": split(
+        "stevedata/TV16",
+        lambda t: t.collegeed == 1,
+        lambda t: t.votetrump,
+        "uid collegeed votetrump",
+    ),
+    "assays-women": split(
+        "survival/flchain", lambda t: t.sex == "F", lambda t: t.death, "sex death chapter futime"
+    ),
+    "women-urban": split(
+        "wooldridge/fertil2",
+        lambda t: t.urban == 1,
+        lambda t: t.children,
+        "urban urb_educ children",
+    ),
+    "students-women": split(
+        "wooldridge/gpa2", lambda t: t.female == 1, lambda t: t.colgpa, "female colgpa"
+    ),
+    "earners-married": split(
+        "causaldata/cps_mixtape", lambda t: t.marr == 1, lambda t: t.re78, "data_id treat marr re78"
+    ),
+    "jobs-fastest": split(
+        "modeldata/hpc_data",
+        lambda t: t["class"] == "VF",
+        lambda t: t.num_pending,
+        "class num_pending",
     ),
 }

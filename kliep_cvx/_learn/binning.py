@@ -20,6 +20,7 @@ class Binned(NamedTuple):
     sources: Sequence[Cells | Lookup]  # for each fold
     edges: Sequence[Floats]  # for each fold, the upper end of each bin on the source's scale
     bins: NDArray[np.uint8]  # folds x rows
+    has_gaps: bool
     missing_right: bool
 
     @property
@@ -61,7 +62,8 @@ def _binned(
     edges, found = [ends for _, ends in cuts], []
     for right in [False, True][: 1 + has_gaps]:
         table = np.array([np.append(bins, len(ends) if right else 0) for bins, ends in cuts])
-        found.append(Binned(sources, edges, table.astype(np.uint8).take(position, axis=1), right))
+        of_rows = table.astype(np.uint8).take(position, axis=1)
+        found.append(Binned(sources, edges, of_rows, has_gaps, right))
     return found
 
 

@@ -276,6 +276,7 @@ def _as_term(trees: _Trees, inputs: list[Binned], fold: int) -> TreeTerm:
     for at in np.unique(trees.input[real] if real.any() else trees.input[0, 0]).tolist():
         number[at] = sources.setdefault(inputs[at].sources[fold], len(sources))
         edges[at, : len(inputs[at].edges[fold])] = inputs[at].edges[fold]
-    missing_right = np.array([binned.missing_right for binned in inputs])[trees.input]
+    has_gaps, right = np.array([(b.has_gaps, b.missing_right) for b in inputs]).T[:, trees.input]
+    missing_right = np.where(has_gaps, right, ~trees.moves_right)  # a new gap joins the larger side
     threshold = np.where(real, edges[trees.input, trees.cut], 0)
     return TreeTerm(tuple(sources), number[trees.input], threshold, missing_right, masks, leaves)

@@ -38,10 +38,10 @@ def blend_with_trees(
 ) -> FittedModel:
     """Fit the smooth terms, and trees unless the shift is simple. Two jobs fit both at once."""
     train, test = samples.train.subsample, samples.test.subsample
-    if (
-        not tables
-        or min(train.size, test.size, train.n_clusters, test.n_clusters) < _FEWEST_CLUSTERS
-    ):
+    prices = [_PRICE_IF_DISCRETE if _is_discrete(t) else _PRICE_IF_CONTINUOUS for t in tables]
+    saturated = len(tables) <= 1 and all(map(_is_discrete, tables))  # by the smooth terms
+    fewest = min(train.size, test.size, train.n_clusters, test.n_clusters)
+    if saturated or fewest < _FEWEST_CLUSTERS:
         return fit_smooth()
     rng, unwanted = samples.seeds.stream("trees"), Event()
     shares = np.swapaxes([np.hstack(fold) for fold in folds(train, test, _FOLDS, rng)], 0, 1)
@@ -58,19 +58,17 @@ def blend_with_trees(
             grow = thread.submit(grow).result
         try:
             smooth = fit_smooth()
-            lead = _SELECTION_BIAS * smooth.cost - np.mean(list(map(_price, tables)))
+            lead = _SELECTION_BIAS * smooth.cost - float(np.mean(prices))
             # Finding no term counts too, since "no shift" is the worst thing to be wrong about.
-            boosted = (
-                grow() if lead > 0 or smooth.model.n_flexible or not smooth.model.terms else None
-            )
+            is_simple = lead <= 0 and smooth.model.terms and not smooth.model.n_flexible
+            boosted = None if is_simple else grow()
         finally:
             unwanted.set()
-    return smooth if boosted is None else _blend(stacked, smooth, boosted, held, float(lead))
+    return smooth if boosted is None else _blend(stacked, smooth, boosted, held, lead)
 
 
-def _price(table: Tabulated) -> float:
-    is_discrete = table.is_text or len(table.values) <= INDICATED_LEVELS
-    return _PRICE_IF_DISCRETE if is_discrete else _PRICE_IF_CONTINUOUS
+def _is_discrete(table: Tabulated) -> bool:
+    return table.is_text or len(table.values) <= INDICATED_LEVELS
 
 
 def _blend(

@@ -1,6 +1,7 @@
 """Both subsamples as one labelled table, and its columns as variables that ignore units."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,7 +62,7 @@ class Tabulated:
     position: Indices
     shares: Floats  # of the weight, for the values and then the missing
 
-    def totals(self, values: Floats) -> Floats:
+    def totals(self, values: Any) -> Floats:
         return sum_by(self.position, values, len(self.shares))
 
     def only(self, kept: Flags) -> "Tabulated":

@@ -9,8 +9,7 @@ from scipy.special import expit
 from benchmarks.shifts import TWELVE, weight_error
 from kliep_cvx import KLIEP, load
 from kliep_cvx._sampling.design import open_tables
-from kliep_cvx._sampling.samples import prepare
-from kliep_cvx._sampling.seeds import Seeds
+from kliep_cvx._sampling.samples import Seeds, prepare
 from kliep_cvx._shift import blend
 from kliep_cvx._shift.search import find_shift
 from samples import overlap_aside, shifted
@@ -39,6 +38,16 @@ def test_trees_join_where_they_pay(patchwork, monkeypatch):
     monkeypatch.setattr(blend, "_FEWEST_CLUSTERS", np.inf)
     without = KLIEP().fit(train, test).weights_
     assert weight_error(model.weights_, truth) < 0.9 * weight_error(without, truth)
+
+
+def test_the_smooth_terms_selection_bias_does_not_keep_out_trees_that_help(monkeypatch):
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=(3000, 12))
+    rules = np.sum((x[:, :6] > 0.3) & (x[:, 1:7] > -0.3), axis=1)
+    train, test, truth = split(x, x[:, :3] @ [0.6, -0.5, 0.4] + 0.675 * rules - 1, rng)
+    error = weight_error(KLIEP().fit(train, test).weights_, truth)
+    monkeypatch.setattr(blend, "_SELECTION_BIAS", 0)
+    assert error < 0.95 * weight_error(KLIEP().fit(train, test).weights_, truth)
 
 
 def test_a_simple_shift_grows_no_tree(monkeypatch):
