@@ -26,8 +26,9 @@ from site_shifts import TABLES
 
 ROWS, ROWS_OF_A_PAST_SITE, CASES_A_TABLE = 2000, 500, 4
 FITTED_ON = ["mean", "loss", "roc_auc", "two models"]
-FLOORS, SLOPES = np.arange(0.04, 0.25, 0.01), np.arange(0, 1.55, 0.05)
-AIM = 0.95
+OF_SCORES, OF_PARTS = ["loss", "roc_auc", "two models"], ["subgroup", "two subgroups"]
+FLOORS, SLOPES, FACTORS = np.arange(2, 21) / 100, np.arange(41) / 100, np.arange(6, 21) / 20
+WIDEST, AIM = 0.225, 0.95  # the median half width for means, and the coverage of scores
 
 
 def predictions(X, y, train, test, **settings):
@@ -121,7 +122,8 @@ def allowed(case, source):
             return figure
         evidence = evidence if source != "typical" else evidence._replace(history=())
         in_order = case.periods and source == "history"
-        return drift.with_drift(figure, evidence, case.size, in_order=in_order)[0]
+        typical = drift.typical_drift(case.report, case.kind in OF_SCORES, case.kind in OF_PARTS)
+        return drift.with_drift(figure, evidence, typical, in_order=in_order)[0]
 
     first, *others = (one(*side) for side in case.sides)
     return first - others[0] if others else first
@@ -138,24 +140,42 @@ def scored(found, source):
     return pd.DataFrame(rows, found.index, ["covered", "half", "score", "error"])
 
 
-def fitted_constants(pairs):
-    """Return, with each table left out and with none, the best score that covers enough."""
-    used = pairs[pairs.kind.isin(FITTED_ON)]
-    sides = [case.sides[0] for case in used.itertuples()]
-    low, high = np.transpose([figure.interval(0.95, of_rows=True) for figure, _ in sides])
-    value = np.array([figure.value for figure, _ in sides])
-    deviation, error = np.array([e.deviation for _, e in sides]), used.truth.to_numpy() - value
-    grid = np.array(list(product(FLOORS, SLOPES)))
-    allowance = 1.96 * deviation * np.hypot(grid[:, :1], grid[:, 1:] * used["size"].to_numpy())
+def tried(found, floor, slope):
+    """Return coverage, half widths and scores: a row for each floor and slope, by figure."""
+    figures, evidence = zip(*(sides[0] for sides in found.sides), strict=True)
+    low, high = np.transpose([figure.interval(0.95, of_rows=True) for figure in figures])
+    value, deviation = [f.value for f in figures], np.array([e.deviation for e in evidence])
+    size = np.sqrt([2 * report.kl_divergence for report in found.report])
+    allowance = 1.96 * deviation * np.hypot(floor[:, None], slope[:, None] * size)
     below, above = np.hypot(value - low, allowance), np.hypot(high - value, allowance)
+    error, unit = found.truth.to_numpy() - value, found.unit.to_numpy()
     miss = np.maximum(np.maximum(error - above, -error - below), 0)
-    covered, score = miss == 0, (below + above + 40 * miss) / used.unit.to_numpy()
+    return miss == 0, (below + above) / 2 / unit, (below + above + 40 * miss) / unit
+
+
+def fitted_constants(pairs):
+    """Return the constants with each table left out, and with none.
+
+    The floor and the slope cover the most means that a limit on the width allows, and at the best
+    score. The factor is the least that covers enough scores.
+    """
+    means, scores = pairs[pairs.kind == "mean"], pairs[pairs.kind.isin(OF_SCORES)]
+    grid = np.array(list(product(FLOORS, SLOPES)))
+    covered, half, score = tried(means, *grid.T)
     best = {}
-    for name in [*used.table.unique(), None]:
-        kept = (used.table != name).to_numpy()
-        enough = covered[:, kept].mean(axis=1) >= AIM
-        best[name] = grid[np.where(enough, score[:, kept].mean(axis=1), np.inf).argmin()]
+    for name in [*means.table.unique(), None]:
+        kept = (means.table != name).to_numpy()
+        too_wide = np.median(half[:, kept], axis=1) > WIDEST
+        # Coverage moves in steps of one figure, so the score breaks its near ties.
+        loss = 0.1 * score[:, kept].mean(axis=1) - covered[:, kept].mean(axis=1)
+        floor, slope = grid[np.where(too_wide, np.inf, loss).argmin()]
+        held = tried(scores[scores.table != name], floor * FACTORS, slope * FACTORS)[0].mean(axis=1)
+        best[name] = floor, slope, min(FACTORS[held >= AIM], default=1.0)
     return best
+
+
+def use(constants):
+    drift.TYPICAL_FLOOR, drift.TYPICAL_SLOPE, drift.SCORE_FACTOR = constants
 
 
 def line(title, own, before):
@@ -186,13 +206,14 @@ def print_kinds(title, found, scores):
 
 
 def report(pairs, histories):
-    constants, in_use = fitted_constants(pairs), (drift.TYPICAL_FLOOR, drift.TYPICAL_SLOPE)
-    print(f"Floor and slope: {constants[None].round(2)} fitted, {in_use} in use.")
+    constants = fitted_constants(pairs)
+    in_use = drift.TYPICAL_FLOOR, drift.TYPICAL_SLOPE, drift.SCORE_FACTOR
+    print(f"Floor, slope and factor: {np.round(constants[None], 2)} fitted, {in_use} in use.")
     left_out = []
     for name, own in pairs.groupby("table"):
-        drift.TYPICAL_FLOOR, drift.TYPICAL_SLOPE = constants[name]
+        use(constants[name])
         left_out.append(scored(own, "typical"))
-    drift.TYPICAL_FLOOR, drift.TYPICAL_SLOPE = in_use
+    use(in_use)
     scores = pd.concat(left_out).sort_index()
     print_kinds("typical, each table left out", pairs, scores)
     worst = scores.covered.groupby(pairs.table).mean().nsmallest(5)
@@ -209,7 +230,6 @@ def report(pairs, histories):
 
 def collect(names, with_history, seed):
     found = pd.DataFrame(row for name in names for row in figures(name, with_history, seed))
-    found = found.assign(size=found.report.map(drift.shift_size))
     return found[found.unit > 1e-9].reset_index(drop=True)
 
 

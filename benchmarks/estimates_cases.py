@@ -60,13 +60,13 @@ class Table:
 
 
 def estimate(table, metric, train, test, weighter, n_labels=0):
-    """Estimate a figure. The rows are shuffled, so the first ones are a random few to label."""
+    """Estimate a figure without drift. The rows are shuffled, so the first ones are a random few."""
     given = table.X.iloc[train], table.X.iloc[test], table.y[train]
     y_test = np.where(np.arange(len(test)) < n_labels, table.y[test], np.nan) if n_labels else None
     if metric == "mean":
-        return estimate_mean(*given, weighter=weighter, y_test=y_test)
+        return estimate_mean(*given, weighter=weighter, y_test=y_test, drift=0)
     predicted = table.predicted[train], table.predicted[test]
-    return estimate_score(*given, predicted, metric, weighter=weighter, y_test=y_test)
+    return estimate_score(*given, predicted, metric, weighter=weighter, y_test=y_test, drift=0)
 
 
 def load(name, seed, teacher="forest", rows=9000):

@@ -17,7 +17,7 @@ from . import wording
 from .assumptions import UncoveredError, require_out_of_sample, selection_weights
 from .calibration import calibrate
 from .doubly_robust import Carried, carry
-from .drift import Evidence, Observed, shift_size, with_drift, with_given_drift
+from .drift import Evidence, Observed, typical_drift, with_drift, with_given_drift
 from .estimand import Estimand
 from .explain import Attribution
 from .influence import Grid, Influence, PointEstimate
@@ -233,7 +233,7 @@ def figures(
 
     ``earlier`` is what the labels of earlier batches showed of a lone figure.
     """
-    size = shift_size(found.report) if found.report.n_test else None
+    typical = typical_drift(found.report, found.estimand.n_models > 0, any(found.findings[0].part))
     others: dict[int, list[Observed]] = {}
     for finding in found.findings:
         others.setdefault(finding.metric, []).extend(finding.observed)
@@ -244,12 +244,12 @@ def figures(
             allowed.append((with_given_drift(figure, finding.evidence, drift), "given"))
         elif finding.labelled or drift is not None:
             allowed.append((figure, "labels" if finding.labelled else "given"))
-        elif size is None or finding.evidence is None:
+        elif not found.report.n_test or finding.evidence is None:
             allowed.append((figure, None))
         else:
             in_order = bool(earlier) or (found.are_periods and not others[finding.metric])
             labelled = [*earlier, *others[finding.metric]]
-            allowed.append(with_drift(figure, finding.evidence, size, labelled, in_order))
+            allowed.append(with_drift(figure, finding.evidence, typical, labelled, in_order))
     own, sources = zip(*allowed, strict=True)
     return list(zip(_consistent(found.estimand, own), sources, strict=True))
 

@@ -16,14 +16,14 @@ from .._types import Floats, sum_by
 from .influence import NORMAL, Influence, PointEstimate
 from .residuals import Residuals
 
-# The typical drift, in standard deviations of the residuals, is the hypotenuse of the floor and the
-# slope times the size of the shift. benchmarks/drift.py fits these, and measures the others.
-TYPICAL_FLOOR, TYPICAL_SLOPE = 0.08, 0.6
-COMMON_SHARE = 0.6  # of the drift's variance, that all subgroups and arms have in common
-PERSISTENCE = 0.7  # of a period's drift, that the next one still has
-_PRIOR_FREEDOM = 1.0  # what the typical drift counts for, beside the user's own batches
-_KS_PER_DEVIATION = 0.4  # of two normal samples that lie close
-_MEAN_SQUARE_OF_NOISE = 0.45  # of a KS distance by chance, over the square of its 95% quantile
+# benchmarks/drift.py fits these three. The typical drift, in standard deviations of the residuals,
+# is the hypotenuse of the floor and the slope times the size of the shift; a score drifts less.
+TYPICAL_FLOOR, TYPICAL_SLOPE, SCORE_FACTOR = 0.1, 0.16, 0.7
+_COMMON_SHARE = 0.75  # of a subgroup's or an arm's drift, as a variance; the rest is its own
+_PERSISTENCE = 0.7  # of a period's drift, that the next one still has
+# Beside the user's own batches, the typical drift counts as one more. Its allowance is stretched to
+# cover a long tail, which Student's quantile now does, so a part of it will do.
+_PRIOR_PART = 0.7
 
 
 class Observed(NamedTuple):
@@ -67,11 +67,11 @@ def evidence_of(residuals: Residuals, arm: int) -> dict[tuple[int, int], Evidenc
     return found
 
 
-def shift_size(report: Report) -> float:
-    """Return the root mean square of the columns' shifts, in standard deviations, less noise."""
-    distance, noise = np.array([(c.ks_before, c.ks_noise) for c in report.columns]).T
-    squares = distance**2 - _MEAN_SQUARE_OF_NOISE * np.nan_to_num(noise) ** 2
-    return math.sqrt(max(np.mean(squares), 0)) / _KS_PER_DEVIATION
+def typical_drift(report: Report, of_a_score: bool, of_a_part: bool) -> float:
+    """Return it in standard deviations of the residuals."""
+    size = math.sqrt(2 * report.kl_divergence)  # for one normal column, the shift of its mean
+    typical = math.hypot(TYPICAL_FLOOR, TYPICAL_SLOPE * size) * (SCORE_FACTOR if of_a_score else 1)
+    return typical / math.sqrt(_COMMON_SHARE) if of_a_part else typical
 
 
 def with_given_drift(estimate: PointEstimate, evidence: Evidence, drift: float) -> PointEstimate:
@@ -81,7 +81,7 @@ def with_given_drift(estimate: PointEstimate, evidence: Evidence, drift: float) 
 def with_drift(
     estimate: PointEstimate,
     evidence: Evidence,
-    size: float,
+    typical: float,
     labelled: Sequence[Observed] = (),
     in_order: bool = False,
 ) -> tuple[PointEstimate, str]:
@@ -90,7 +90,7 @@ def with_drift(
     ``labelled`` is what the labels of other batches showed. If the batches are ``in_order``, the
     last one's drift is carried forward.
     """
-    typical = evidence.deviation * math.hypot(TYPICAL_FLOOR, TYPICAL_SLOPE * size)
+    typical *= evidence.deviation
     if not (history := [*evidence.history, *labelled]):
         return replace(estimate, drift=_influence(evidence, typical, NORMAL)), "typical"
     values, noises = np.transpose(history)
@@ -98,15 +98,13 @@ def with_drift(
     for _ in range(10):  # a batch counts the less, the more of its residual may be noise
         reliability = variance / np.maximum(variance + noises, 1e-300)
         excess = max(reliability**2 @ (values**2 - noises), 0)
-        variance = (_PRIOR_FREEDOM * typical**2 + excess) / (
-            _PRIOR_FREEDOM + np.sum(reliability**2)
-        )
-    carried = PERSISTENCE * reliability[-1] * values[-1] if in_order else 0.0
-    drift = _influence(evidence, math.sqrt(variance), _PRIOR_FREEDOM + len(history))
+        variance = ((_PRIOR_PART * typical) ** 2 + excess) / (1 + np.sum(reliability**2))
+    carried = _PERSISTENCE * reliability[-1] * values[-1] if in_order else 0.0
+    drift = _influence(evidence, math.sqrt(variance), 1 + len(history))
     return replace(estimate, drift=drift, carried=float(carried)), "history"
 
 
 def _influence(evidence: Evidence, deviation: float, freedom: float) -> Influence:
-    sources = {"drift": COMMON_SHARE, ("drift", evidence.source): 1 - COMMON_SHARE}
+    sources = {"drift": _COMMON_SHARE, ("drift", evidence.source): 1 - _COMMON_SHARE}
     direction = deviation * evidence.direction
     return Influence({key: math.sqrt(share) * direction for key, share in sources.items()}, freedom)
