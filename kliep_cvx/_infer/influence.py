@@ -229,7 +229,11 @@ class PointEstimate:
         center = self._within(center + self.carried)
         low = self._within(center - math.hypot(below, drift) - self.bias[1])
         high = self._within(center + math.hypot(above, drift) - self.bias[0])
-        return min(low, self.best), max(high, self.best)
+        if self.curve and drift:  # a quantile can only move to another of the outcome's values
+            values = self.curve.values
+            low = values.max(where=values <= low, initial=min(low, values[0]))
+            high = values.min(where=values >= high, initial=max(high, values[-1]))
+        return float(min(low, self.best)), float(max(high, self.best))
 
     def p_value(self) -> float:
         """Test whether the population's value is 0."""
