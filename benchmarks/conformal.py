@@ -25,7 +25,11 @@ def thresholds(X_train, X_test, y, predicted, is_binary):
     weighter, errors = KLIEP().fit(X_train, X_test), np.abs(y - predicted[0])
     if is_binary:
         grid = np.linspace(0, 1, 2001)
-        held = ConformalClassifier().fit(errors).predict_set(grid[:, None], LEVEL, smoothing=False)
+        held = (
+            ConformalClassifier()
+            .fit(errors)
+            .predict_set(grid[:, None], confidence=LEVEL, smoothing=False)
+        )
         yield "crepes", grid[held[:, 0] > 0].max()
     else:
         yield (

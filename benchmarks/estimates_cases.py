@@ -60,7 +60,7 @@ class Table:
 
 
 def estimate(table, metric, train, test, weighter, n_labels=0):
-    """Estimate a figure without drift. The rows are shuffled, so the first ones are a random few."""
+    """Estimate a figure without drift. The rows are shuffled, so the first ones are random."""
     given = table.X.iloc[train], table.X.iloc[test], table.y[train]
     y_test = np.where(np.arange(len(test)) < n_labels, table.y[test], np.nan) if n_labels else None
     if metric == "mean":

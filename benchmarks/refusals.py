@@ -1,4 +1,4 @@
-"""How often an estimate refuses honest input, and how often it catches predictions made in sample."""
+"""How often an estimate refuses honest input, and how often it catches in-sample predictions."""
 
 import argparse
 import warnings

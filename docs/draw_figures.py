@@ -8,7 +8,10 @@ from pathlib import Path
 from matplotlib import pyplot
 
 DOCS = Path(__file__).resolve().parent
-ILLUSTRATED = [*sorted(DOCS.glob("tutorials/*.md")), DOCS / "plots.md"]
+ILLUSTRATED = [
+    *sorted(DOCS.glob("tutorials/*.md")),
+    *(DOCS / f"{name}.md" for name in ("plots", "estimates", "intervals")),
+]
 BLOCK = re.compile(
     r"^(?P<source>(?P<indent> *)```python\n(?P<code>.*?)^(?P=indent)```$)"
     r"(?P<output>\n\n```text\n.*?^```$)?",

@@ -26,7 +26,7 @@ from .results import Basis, Estimate
 
 # Drift seldom makes a model better, so it lowers the coverage on average. So many of its standard
 # deviations make up for that on public tables.
-DRIFT_MARGIN = 0.75
+_DRIFT_MARGIN = 1.2
 _COVERAGE_LEVEL = 0.95  # of the interval around the coverage
 
 
@@ -195,7 +195,7 @@ def _calibrate(
     curve: Any = figure.curve
     unseen = curve.scale * level / figure.support  # the new row is one more, as in split conformal
     at_level = curve.values[np.searchsorted(curve.ends[:-1], figure.value + unseen)]
-    threshold = at_level + figure.carried + DRIFT_MARGIN * math.sqrt(figure.drift.variance)
+    threshold = at_level + figure.carried + _DRIFT_MARGIN * math.sqrt(figure.drift.variance)
     threshold = float(np.clip(threshold, curve.values[0], curve.values[-1]))
 
     def held(error: float) -> float:

@@ -106,7 +106,7 @@ class Inputs:
     def levels(self, rows: Rows) -> list[Floats]:
         pairs = zip(self.of_models, _predictions(rows), strict=False)
         called = [p[:, 0] for own, p in pairs if own.of_classes and p.shape[1] == 1]
-        return [1.0 * rows.subgroup, *called] if self.has_subgroups else called
+        return [rows.subgroup.astype(float), *called] if self.has_subgroups else called
 
 
 def _predictions(rows: Rows) -> list[Floats]:

@@ -126,7 +126,8 @@ class Sides:
 
 def open_sides(fit: Fit, of_train: dict[str, RowStream], of_test: dict[str, RowStream]) -> Sides:
     """Put coded streams, under the names of the fields of `Rows`, beside the fit's rows."""
-    samples = with_inferred_clusters(fit.samples, runs=True)
+    # Runs of like rows are the batches, if there are any, and the allowance for drift covers those.
+    samples = with_inferred_clusters(fit.samples, runs="batch" not in of_train)
     *clusters, count = samples.clusters()
     opened: list[Any] = []
     for sample, own, cluster in zip(
