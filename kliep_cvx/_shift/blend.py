@@ -25,6 +25,7 @@ _FEWEST_CLUSTERS = 50  # on each side; with fewer, trees only add noise
 _SELECTION_BIAS = 0.6
 # The nats that trees must gain. Their steps are crude on a continuous column, and exact on others.
 _PRICE_IF_CONTINUOUS, _PRICE_IF_DISCRETE = 5.0, -1.0
+_ROWS_PER_DISCRETE_VALUE = 10
 _LARGEST_COEFFICIENT = 2.0  # samples that separate would send it to infinity
 _UNEVEN = 0.1  # the prior's deviation of how far the smooth coefficient exceeds the trees'
 
@@ -38,8 +39,9 @@ def blend_with_trees(
 ) -> FittedModel:
     """Fit the smooth terms, and trees unless the shift is simple. Two jobs fit both at once."""
     train, test = samples.train.subsample, samples.test.subsample
-    prices = [_PRICE_IF_DISCRETE if _is_discrete(t) else _PRICE_IF_CONTINUOUS for t in tables]
-    saturated = len(tables) <= 1 and all(map(_is_discrete, tables))  # by the smooth terms
+    few = max(INDICATED_LEVELS, stacked.counts.sum() / _ROWS_PER_DISCRETE_VALUE)
+    is_discrete = [table.is_text or len(table.values) <= few for table in tables]
+    saturated = len(tables) <= 1 and all(t.is_text or len(t.values) == 2 for t in tables)
     fewest = min(train.size, test.size, train.n_clusters, test.n_clusters)
     if saturated or fewest < _FEWEST_CLUSTERS:
         return fit_smooth()
@@ -58,17 +60,14 @@ def blend_with_trees(
             grow = thread.submit(grow).result
         try:
             smooth = fit_smooth()
-            lead = _SELECTION_BIAS * smooth.cost - float(np.mean(prices))
+            price = np.where(is_discrete, _PRICE_IF_DISCRETE, _PRICE_IF_CONTINUOUS).mean()
+            lead = _SELECTION_BIAS * smooth.cost - float(price)
             # Finding no term counts too, since "no shift" is the worst thing to be wrong about.
             is_simple = lead <= 0 and smooth.model.terms and not smooth.model.n_flexible
             boosted = None if is_simple else grow()
         finally:
             unwanted.set()
     return smooth if boosted is None else _blend(stacked, smooth, boosted, held, lead)
-
-
-def _is_discrete(table: Tabulated) -> bool:
-    return table.is_text or len(table.values) <= INDICATED_LEVELS
 
 
 def _blend(

@@ -108,8 +108,10 @@ class Shift:
             _exceeded_by(_LONE_ROWS / train.counts.sum(), at_train, train.share),
             _exceeded_by(_TEST_TAIL, at_test, test.share),
         )
-        if self.map.has_trees:  # no row has checked where their steps add up to more
-            vouched = min(vouched, float(at_train.max()))
+        if self.map.has_trees:
+            # Their steps add up past the last training row, but one more row could match all there.
+            beyond = test.share @ (at_test > at_train.max()) * train.size
+            vouched = min(vouched, max(float(at_train.max()), np.log(max(beyond, 1))))
         aim = np.inf if cap is None else np.log(cap + _CAP_OVERSHOOT * (cap - 1))
 
         def excess(top: float) -> float:
