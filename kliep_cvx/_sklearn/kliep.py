@@ -234,7 +234,7 @@ class KLIEP(Weighter):
             progress.step()
         at_edge = settings.sigmas is not None and model.sigma_at_edge
         report = replace(report, sigma=model.ratio.basis.sigma, sigma_at_edge=at_edge)
-        if settings.learns_axis and _constraints_leave_the_shift(report):
+        if settings.learns_ratio and _constraints_leave_the_shift(report):
             report = replace(report, cautions=(*report.cautions, ONE_SCORE))
         result = FitResult(samples.schema, model, report, *remember(tables, samples.schema))
         return self._conclude(train, lambda: samples, solved, result)
@@ -276,10 +276,10 @@ def learn_features(
     n_centers = max(settings.center_counts(test.n_rows))
     check_size(settings.final.solver, test.n_rows, n_centers)
     samples = prepare(train, test, settings.seeds, n_centers, settings.sigmas is None)
-    if settings.learns_axis:
+    if settings.learns_ratio:
         samples = with_inferred_clusters(samples)
-    shift = find_shift(samples, quick=not settings.learns_axis, n_jobs=settings.n_jobs)
-    features = shift if settings.learns_axis else ColumnFeatures(samples, settings.standardize)
+    shift = find_shift(samples, quick=not settings.learns_ratio, n_jobs=settings.n_jobs)
+    features = shift if settings.learns_ratio else ColumnFeatures(samples, settings.standardize)
     return samples, shift, features
 
 

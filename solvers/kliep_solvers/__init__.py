@@ -5,9 +5,8 @@ from ._log_linear.rows import FeatureRows, block_rows
 from ._mixture.problem import Problem
 from ._mixture.rows import KernelRows
 from ._numerics import LOG_CEILING, LOG_FLOOR
-from ._program import ConvergenceWarning, CvxpyModel, InfeasibleError, SolverError
+from ._program import ConvergenceWarning, CvxpyModel, InfeasibleError, Solution, SolverError
 from ._registry import available_solvers, check_size, get_solver, register_solver
-from ._solution import Solution
 from ._solve import Comparison, ComparisonRow, compare, solve
 from ._solver import Solver
 

@@ -9,9 +9,15 @@ from importlib import import_module
 from numbers import Real
 from typing import Any
 
-from ._program import ConvergenceWarning, Program, SolverError, UnusablePointError
+from ._program import (
+    ConvergenceWarning,
+    Program,
+    Solution,
+    SolverError,
+    UnusablePointError,
+    html_table,
+)
 from ._registry import REFERENCES, SolverLike, available_solvers, check_size, get_solver
-from ._solution import Solution, html_table
 
 _HEADER = ("solver", "objective", "gap", "certified", "violation", "seconds", "distance")
 

@@ -7,8 +7,7 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any
 
-from ._program import CONSTRAINTS, Answer, Program
-from ._solution import USUAL_REMEDY
+from ._program import CONSTRAINTS, USUAL_REMEDY, Answer, Program
 
 MIXTURE = "mixture"  # the program that a plain function solves
 

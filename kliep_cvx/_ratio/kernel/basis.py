@@ -20,7 +20,7 @@ _LARGEST_EXPANDED = 1e3  # rounding then moves a kernel by about 1e-13 of its va
 class Basis:
     """A kernel at each centre, and last, if ``constant``, the function 1.
 
-    On an axis that is a log ratio, ``tilt_until`` multiplies each kernel by that ratio, which
+    Where points are a log ratio, ``tilt_until`` multiplies each kernel by that ratio, which
     stops rising at this position. Wide kernels then tend to the ratio, and not to a constant.
     """
 

@@ -1,4 +1,4 @@
-"""Likelihood cross validation of the kernel width and the number of centres."""
+"""Choose the centres, and their number and width by likelihood cross validation."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,18 +13,63 @@ from kliep_solvers import Problem, SolverError
 
 from ..._progress import Progress
 from ..._sampling.folds import Split, folds
-from ..._sampling.subsample import Subsample
-from ..._types import Floats, sum_by
+from ..._sampling.subsample import Subsample, distinct_rows
+from ..._types import Floats, Indices, sum_by
 from ..arguments import Method
-from ..interface import finite_exp
+from ..interface import Features, finite_exp
 from ..validation import Validation
 from .basis import Basis, log_sum
-from .centers import CenterPool
 from .settings import Settings
+
+_MASS_POINT_ROWS = 10  # by then, a fold without the row is a rarity
 
 Family = Callable[[Floats, float], Basis]  # from centres and a width
 
-_AXIS_FOLD_CENTERS = 16  # on one axis, they score a width as well as any larger number
+_LINE_FOLD_CENTERS = 16  # on one line, they score a width as well as any larger number
+
+
+@dataclass(frozen=True)
+class CenterPool:
+    """Rows that may be centres, in order of preference or, if ``evenly``, along the log ratio."""
+
+    coded: Floats
+    points: Floats
+    observation: Indices  # each one's position among the test observations; -1 for none
+    evenly: bool = False
+
+    def choose(self, count: int, among: Indices | None = None) -> Indices:
+        """Return the positions of ``count`` centres, or of all if there are no more."""
+        among = np.arange(len(self.points)) if among is None else among
+        if not self.evenly or count >= len(among):
+            return among[:count]
+        return among[((np.arange(count) + 0.5) * len(among) / count).astype(np.intp)]
+
+    def allowed(self, test: Subsample, fold: Split) -> Indices:
+        """Return the positions that are not held out, nor equal to a row that is.
+
+        A row drawn many times is in every fold, and a kernel on it is no fluke, so it stays.
+        """
+        common = (test.counts >= _MASS_POINT_ROWS) & (fold.fitted > 0)
+        allowed = np.append((fold.held_out == 0) | common, True)[self.observation]
+        if not allowed.any():
+            allowed = np.append(fold.fitted > 0, True)[self.observation]
+        return np.flatnonzero(allowed) if allowed.any() else np.arange(len(allowed))
+
+
+def landmark_pool(test: Subsample, features: Features) -> CenterPool:
+    """Take the test rows, in the order that suits the features."""
+    order, points, evenly = features.landmarks()
+    return CenterPool(test.rows.take(order, axis=0), points, order, evenly)
+
+
+def given_pool(test: Subsample, coded: Floats, points: Floats) -> CenterPool:
+    """Take the user's centres, noting which of them are test rows."""
+    leading = test.rows[:, 0]
+    alike = np.flatnonzero(np.isin(leading, coded[:, 0]) | np.isnan(leading))
+    distinct, position = distinct_rows(np.vstack([test.rows[alike], coded]))
+    observation = np.full(len(distinct), -1)
+    observation[position[: len(alike)]] = alike
+    return CenterPool(coded, points, observation[position[len(alike) :]])
 
 
 @dataclass(frozen=True)
@@ -53,7 +98,7 @@ def cross_validate(grid: Grid, settings: Settings, progress: Progress) -> Valida
     splits = folds(grid.train, grid.test, settings.cv, rng, settings.holdout_train)
     counts = grid.counts
     if grid.pool.evenly and len(counts) == 1:
-        counts = [min(counts[0], _AXIS_FOLD_CENTERS)]
+        counts = [min(counts[0], _LINE_FOLD_CENTERS)]
     test_share = grid.test.size / (grid.train.size + grid.test.size)
     tasks = [
         delayed(_score_widths)(
@@ -71,7 +116,7 @@ def cross_validate(grid: Grid, settings: Settings, progress: Progress) -> Valida
     scores, trouble = [], None
     # Processes, whatever joblib is set to: in threads, backends' calls would take turns.
     # On a learned log ratio, all folds are done before a process would start.
-    n_jobs = 1 if settings.learns_axis else settings.n_jobs
+    n_jobs = 1 if settings.learns_ratio else settings.n_jobs
     for fold_scores, failure in Parallel(n_jobs, "loky", return_as="generator")(tasks):
         scores.append(fold_scores)
         trouble = trouble or failure

@@ -19,8 +19,7 @@ from ..._types import Floats, Indices
 from ..interface import FeatureMap, Features, Solved, training_weights
 from ..validation import Validation
 from .basis import FAR, Basis, KernelModel, KernelRatio, blocks, log_sum
-from .centers import CenterPool, given_pool, landmark_pool
-from .lcv import Grid, cross_validate
+from .lcv import CenterPool, Grid, cross_validate, given_pool, landmark_pool
 from .settings import Settings
 
 T = TypeVar("T")
@@ -103,14 +102,14 @@ def _kernel_of(points: RowStream, basis: Basis) -> tuple[Floats | StreamedKernel
     return basis.log_kernel(rows), weight
 
 
-def _binned(points: RowStream, drawn: Floats) -> tuple[Floats, Floats]:
+def _binned(points: RowStream, sampled: Floats) -> tuple[Floats, Floats]:
     """Return the mean and the share of all points of a line in fine bins.
 
     Their optimum is so near the true one that a single pass often certifies it.
     """
-    low, high = np.clip([drawn.min(), drawn.max()], -FAR, FAR)
-    even = np.linspace(low - (high - low) / 2, high + (high - low) / 2, len(drawn) // 2)
-    edges = np.union1d(drawn[::2], even)
+    low, high = np.clip([sampled.min(), sampled.max()], -FAR, FAR)
+    even = np.linspace(low - (high - low) / 2, high + (high - low) / 2, len(sampled) // 2)
+    edges = np.union1d(sampled[::2], even)
     share, total = points.reduce(partial(_bin_sums, edges), add)
     return (total[share > 0] / share[share > 0])[:, None], share[share > 0]
 
@@ -171,7 +170,7 @@ def tune(samples: Samples, features: Features, settings: Settings, progress: Pro
     else:
         sigmas, penalties = features.lengths(pool.points)
     bending = np.inf
-    if settings.learns_axis and (settings.constraints or settings.limits.keys() - {"max_weight"}):
+    if settings.learns_ratio and (settings.constraints or settings.limits.keys() - {"max_weight"}):
         bending = _BENDING * max(sigmas)
         sigmas, penalties = [*sigmas, bending], np.append(penalties, np.inf)
     family = partial(
@@ -251,7 +250,7 @@ def _with_table(constraints: Callable[[Any, Any], Any], table: Any, weights: Any
 
 
 def _remedy(settings: Settings) -> str:
-    return ONE_SCORE if settings.learns_axis else f"Narrower kernels can meet more. {_BY_MARGINS}"
+    return ONE_SCORE if settings.learns_ratio else f"Narrower kernels can meet more. {_BY_MARGINS}"
 
 
 def _within_bounds(log_weights: RowStream, settings: Settings) -> RowStream:

@@ -37,7 +37,7 @@ class Settings:
     verbose: bool
 
     @property
-    def learns_axis(self) -> bool:
+    def learns_ratio(self) -> bool:
         return self.sigmas is None and self.standardize
 
     @property

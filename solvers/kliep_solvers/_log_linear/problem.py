@@ -16,11 +16,11 @@ from .._program import (
     Certificate,
     CvxpyModel,
     Program,
+    Solution,
     UnusablePointError,
     check_bounds,
     checked_point,
 )
-from .._solution import Solution
 from .feasibility import refuse_if_impossible
 from .passes import Bounds, Evaluation, Slack, evaluate
 from .rows import Block, HeldRows, StreamedRows, dense, joined, positive

@@ -267,9 +267,8 @@ class FeasibleSet:
         listed = ", ".join(names[:_NAMED])
         if len(names) > _NAMED:
             listed += f" and {len(names) - _NAMED} more"
-        if len(names) == 1:
-            return InfeasibleError(f"No mixture of these kernels can meet {listed}. Ease it.")
-        return InfeasibleError(f"No mixture of these kernels can meet {listed} together. Ease one.")
+        ending = ". Ease it." if len(names) == 1 else " together. Ease one."
+        return InfeasibleError(f"No weights of mean 1 from these kernels can meet {listed}{ending}")
 
 
 def log_mixture_of(x: Floats, log_true_mass: Floats) -> Floats:

@@ -225,6 +225,9 @@ def streamed_sqp(
     sample = Likelihood(np.empty(log_kernel.shape, order="F"), share)
     scale_rows(log_kernel, problem._log_b, out=sample.matrix)
     x = start(sample, feasible) if start else sample.start(problem.start)
+    if feasible.constraints and not len(feasible.form):  # free steps shed unused columns cheaply
+        x = sqp(sample, x, feasible.unconstrained(), qp, tol / 10, _MODEL_STEPS).x
+        feasible.add_violated(x)
     x = sqp(sample, x, feasible, qp, tol / 10, _MODEL_STEPS).x
     gradient = sample.gradient(x, sample.matrix @ x)
     hard_share = min(_HARD_ROWS / rows.shape[0], 1)

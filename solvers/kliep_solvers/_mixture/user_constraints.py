@@ -6,7 +6,7 @@ product moves the form onto it. A long norm then shrinks to as many rows as ther
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from operator import add
+from operator import add, is_
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -79,6 +79,7 @@ def user_constraints(
     matrix = _on_mixture(stated.on_weights, kernel, log_mass)
     matrix -= stated.constant[:, None]
     terms = abs(stated.on_weights).sum(axis=1) + np.abs(stated.constant)
+    stated = _substituted(stated, matrix, terms)
     matrix[np.abs(matrix) < _CANCELLED * terms[:, None]] = 0
     return list(_groups(stated, matrix, terms, list(named)))
 
@@ -128,14 +129,16 @@ def _named(returned: Any) -> "dict[str, cp.Constraint]":
 def _conic_form(named: "dict[str, cp.Constraint]", weights: "cp.Variable") -> _Stated:
     import cvxpy as cp
 
+    definitions: list[cp.Constraint] = []
+    constraints = [_with_totals_named(constraint, definitions) for constraint in named.values()]
     # The objective only keeps the weights among the variables.
-    program = cp.Problem(cp.Minimize(weights[0]), list(named.values()))
+    program = cp.Problem(cp.Minimize(weights[0]), constraints + definitions)
     with BACKEND_LOCK, np.errstate(invalid="ignore"):  # cvxpy multiplies infinite bounds by 0
         data, _, inverses = program.get_problem_data("CLARABEL", ignore_dpp=True)
     dims, stuffed = data["dims"], data["param_prob"]
     if dims.pnd:
         raise ValueError("constraints cannot hold PowConeND. State it with cp.geo_mean.")
-    position = {constraint.id: index for index, constraint in enumerate(named.values())}
+    position = {constraint.id: index for index, constraint in enumerate(constraints)}
     for renamed in filter(None, (getattr(step, "cons_id_map", None) for step in inverses)):
         position = {renamed.get(old, old): index for old, index in position.items()}
     sizes = [
@@ -166,6 +169,45 @@ def _conic_form(named: "dict[str, cp.Constraint]", weights: "cp.Variable") -> _S
         merged(run for run in cones if run.number),
         np.repeat([position.get(c.id, -1) for c in stuffed.constraints], sizes),
     )
+
+
+def _with_totals_named(node: Any, definitions: "list[cp.Constraint]") -> Any:
+    """Give a variable to each sum that is repeated for every row, as in ``w - cp.mean(w)``.
+
+    cvxpy would write the sum out each time, which takes the square of the rows.
+    """
+    import cvxpy as cp
+    from cvxpy.atoms.affine.promote import Promote
+
+    if isinstance(node, cp.constraints.Inequality | cp.constraints.Equality):
+        difference = _with_totals_named(node.expr, definitions)
+        return difference == 0 if isinstance(node, cp.constraints.Equality) else difference <= 0
+    args = [_with_totals_named(arg, definitions) for arg in node.args]
+    if (
+        isinstance(node, Promote)
+        and node.is_affine()
+        and not (node.is_constant() or node.is_nonneg() or node.is_nonpos())
+    ):
+        total = cp.Variable(args[0].shape)
+        definitions.append(total == args[0])
+        args = [total]
+    return node if all(map(is_, args, node.args)) else node.copy(args)
+
+
+def _substituted(stated: _Stated, matrix: Floats, terms: Floats) -> _Stated:
+    """Write each variable that only names a sum back into ``matrix`` and ``terms``."""
+    auxiliary, first = stated.auxiliary, stated.cones[0]
+    rows = np.arange(first.number if first.kind == "zero" else 0)
+    rows = rows[(stated.owner[rows] < 0) & (np.diff(auxiliary.indptr)[rows] == 1)]
+    if not len(rows):
+        return stated
+    columns, unique = np.unique(auxiliary[rows].indices, return_index=True)
+    rows = rows[unique]
+    uses = auxiliary[:, columns] @ sparse.diags_array(1 / auxiliary[rows].data)
+    matrix -= uses @ matrix[rows]
+    terms += abs(uses) @ terms[rows]
+    others = np.delete(np.arange(auxiliary.shape[1]), columns)
+    return stated._replace(auxiliary=auxiliary[:, others])
 
 
 def _on_mixture(on_weights: Any, kernel: Floats | KernelRows, log_mass: Floats) -> Floats:
@@ -226,6 +268,8 @@ def _groups(
         owners, owner = np.unique(np.append(-1, stated.owner[rows]), return_inverse=True)
         # Rows without an owner are a function's domain, such as w >= 0 under a logarithm.
         called = tuple(names[index] for index in owners[1:]) or ("constraints",)
+        if len(owners) == 1 and own is None and not form.matrix.any():
+            continue  # a definition that was substituted
         if form.is_linear:
             yield Linear(called[0], form.matrix, unit[rows])
         else:

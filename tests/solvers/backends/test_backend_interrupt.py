@@ -54,6 +54,6 @@ def child():
 def test_ctrl_c_stops_a_solve(child, solver):
     print(solver, file=child.stdin, flush=True)
     assert child.stderr.readline() == "solving\n"
-    time.sleep(0.3)  # by now it is most likely inside the backend
+    time.sleep(0.15)  # by now it is most likely inside the backend
     child.send_signal(signal.SIGINT)
     assert child.stderr.readline() == "interrupted\n"

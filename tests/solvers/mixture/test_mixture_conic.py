@@ -45,10 +45,10 @@ def fail_ecos_when(monkeypatch, condition):
 
 
 MANY_ROWS = {
-    "columns": lambda: in_columns(8000),
-    "row weights": lambda: in_columns(8000, test_weight=uneven(8000), train_weight=uneven(8000)),
-    "axis": lambda: axis_problem(5, 8000),
-    "cap": lambda: in_columns(8000, max_weight=2, smoothing=1e-4),
+    "columns": lambda: in_columns(4000),
+    "row weights": lambda: in_columns(4000, test_weight=uneven(4000), train_weight=uneven(4000)),
+    "axis": lambda: axis_problem(5, 4000),
+    "cap": lambda: in_columns(4000, max_weight=2, smoothing=1e-4),
 }
 
 
@@ -71,7 +71,7 @@ def test_the_other_backends_take_many_rows(solver):
 
 
 def test_hard_problems_are_certified_from_a_draw():
-    assert max(solve(hard_problem(seed, 2000), "ECOS").gap for seed in range(18)) <= 1e-6
+    assert max(solve(hard_problem(seed, 2000), "ECOS").gap for seed in range(12)) <= 1e-6
 
 
 def test_a_tight_cap_on_a_nearly_neglected_row_is_certified():

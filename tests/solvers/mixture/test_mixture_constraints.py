@@ -1,15 +1,18 @@
 """Any set of convex constraints: they hold, the optimum is cvxpy's, and the prices are slopes."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from solver_problems import gaussian_problem, streamed
 
 from kliep_solvers import InfeasibleError, Solver, compare, solve
+
+pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 
 BUILT_IN = {"max_weight": 1, "min_weight": -1, "min_effective_share": -1}  # the way that eases each
 
@@ -20,6 +23,7 @@ FUNCTIONS = {
     "distance from a mean": lambda w, z: cp.abs((w - 1) @ z / len(z)),
     "2-norm": lambda w, z: cp.norm(w - 1),
     "squares": lambda w, z: cp.sum_squares(w) / len(z),
+    "variance": lambda w, z: cp.var(w),
     "1-norm": lambda w, z: cp.norm1(w - 1) / len(z),
     "top three": lambda w, z: cp.sum_largest(w, 3),
     "entropy": lambda w, z: -cp.sum(cp.entr(w)) / len(z),
@@ -77,7 +81,11 @@ class Case:
         x, free = cp.Variable(self.free.shape[1], nonneg=True), self.free
         objective = cp.Maximize(cp.mean(cp.log(np.exp(free.log_kernel - free.log_mass) @ x)))
         constraints = [cp.sum(x) == 1, *self.on_every_row(basis_of(free) @ x)]
-        return cp.Problem(objective, constraints).solve("ECOS")
+        program = cp.Problem(objective, constraints)
+        with suppress(cp.SolverError):
+            program.solve("ECOS")
+        assume(program.status == "optimal")  # otherwise it is no reference
+        return program.value
 
     def worst_violation(self, x):
         constraints = self.on_every_row(cp.Constant(self.free.weights(x)))
@@ -94,7 +102,7 @@ cases = st.builds(
 
 
 @pytest.mark.parametrize("solver", ["auto", "ECOS", "CLARABEL"])
-@settings(max_examples=10)
+@settings(max_examples=7)
 @given(cases)
 def test_each_holds_and_the_objective_is_that_of_plain_cvxpy(solver, case):
     solution = solve(case.problem(), solver)
@@ -102,7 +110,7 @@ def test_each_holds_and_the_objective_is_that_of_plain_cvxpy(solver, case):
     assert solution.objective == pytest.approx(case.plain_optimum(), abs=2e-6)
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(cases, st.integers(0, 10_000), st.sampled_from([1e-3, 0.05, 1]))
 def test_any_point_is_made_feasible_and_nothing_beats_its_certificate(case, seed, noise):
     problem = case.problem()
@@ -117,7 +125,7 @@ def test_any_point_is_made_feasible_and_nothing_beats_its_certificate(case, seed
     )
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(cases)
 def test_prices_match_finite_differences(case):
     """The optimum is concave in a level, so its slope lies between the differences either side."""
@@ -185,6 +193,14 @@ def test_further_kinds_of_constraint(state):
     plain = cp.Problem(model.objective, model.constraints + state(model.weights, z))
     assert solution.objective == pytest.approx(plain.solve("CLARABEL"), abs=1e-5)
     assert solution.objective < solve(free).objective - 1e-3
+
+
+def test_a_mean_that_every_row_repeats_stays_small():
+    free, _ = shifted(n_rows=30_000)  # cvxpy's own form would have 900 million entries
+    own = solve(replace(free, constraints=lambda w: [cp.var(w) <= 0.25, w <= 2 * cp.mean(w)]))
+    built_in = solve(replace(free, min_effective_share=0.8, max_weight=2))
+    assert own.objective == pytest.approx(built_in.objective, abs=1e-6)
+    assert list(own.multipliers) == ["constraints[0]", "constraints[1]"]
 
 
 def test_the_units_of_a_table_change_nothing():

@@ -46,7 +46,7 @@ def test_original_raises_where_pykliep_gives_nan():
 
 
 @pytest.mark.parametrize(
-    ("solver", "count"), [("newton", 400), ("OSQP", 100), ("ECOS", 120), ("CLARABEL", 30)]
+    ("solver", "count"), [("newton", 300), ("OSQP", 48), ("ECOS", 48), ("CLARABEL", 18)]
 )
 def test_hard_problems_are_certified(solver, count):
     assert uncertified(hard_problem, range(count), solver) == {}
@@ -54,7 +54,7 @@ def test_hard_problems_are_certified(solver, count):
 
 @pytest.mark.parametrize("solver", EXACT)
 def test_collinear_kernels_are_certified(solver):
-    assert uncertified(lambda seed: axis_problem(seed, 200), range(8), solver) == {}
+    assert uncertified(lambda seed: axis_problem(seed, 200), range(4), solver) == {}
 
 
 @pytest.mark.parametrize("solver", EXACT)

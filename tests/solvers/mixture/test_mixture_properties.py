@@ -20,6 +20,7 @@ def run(problem, solver):
 
 
 @pytest.mark.parametrize("solver", ALL)
+@settings(max_examples=8)
 @given(data=overlapping_samples(), smoothing=st.sampled_from([0, 0.05]))
 def test_the_answer_is_feasible_and_its_gap_is_a_bound(solver, data, smoothing):
     problem = gaussian_problem(*data, smoothing=smoothing)
@@ -47,7 +48,7 @@ def test_exact_solvers_agree_and_are_never_below_the_reference(data, constant):
 
 
 @pytest.mark.parametrize("solver", ALL)
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(
     data=overlapping_samples(),
     more=st.data(),

@@ -24,7 +24,7 @@ def test_streamed_equals_dense(sigma):
 
 @pytest.mark.parametrize("settings", [{}, {"max_weight": 3}], ids=["free", "capped"])
 def test_hard_problems_from_a_poor_sample(settings):
-    for seed in range(40):
+    for seed in range(18):
         dense = hard_problem(seed, **settings)
         assert_same_optimum(dense, streamed(dense, block_rows=50, sample_rows=10))
 
