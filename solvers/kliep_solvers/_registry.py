@@ -29,6 +29,7 @@ _BACKENDS = (
         {"abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-10},
         iteration_option="max_iters",
         interrupt=("exitFlag", -4),
+        loses_interrupt=True,  # once it is near the optimum
         lacks=("psd", "power"),
         quiet=True,
     ),

@@ -13,7 +13,12 @@ from scipy import sparse
 
 from .._numerics import Floats
 from .cones import ConeForm, Cones
-from .containment import BACKEND_LOCK, errors_as_solver_error, errors_as_wrong_option
+from .containment import (
+    BACKEND_LOCK,
+    errors_as_solver_error,
+    errors_as_wrong_option,
+    interrupt_deferred,
+)
 
 # The multipliers become a certificate, so they are wanted to nearly the last digit. Callers scale
 # their data; Clarabel's own scaling and regularisation left 1 hard problem in 50 uncertified.
@@ -158,7 +163,8 @@ def run_osqp(
     # Polishing prints if no constraint is active, so a spare variable is held at its bound.
     limits = np.pad(limits, (0, 1))
     limits[-1, -1] = 1
-    with BACKEND_LOCK, errors_as_solver_error("OSQP"):
+    # It catches Ctrl-C, and does not say so once it has begun to polish.
+    with BACKEND_LOCK, errors_as_solver_error("OSQP"), interrupt_deferred():
         solver = osqp.OSQP(algebra="builtin")
         solver.setup(
             P=sparse.csc_matrix(np.pad(np.triu(curvature), (0, 1))),

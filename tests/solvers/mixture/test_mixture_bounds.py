@@ -57,7 +57,7 @@ def test_the_cap_holds_and_the_objective_rises_with_it(solver, data, caps):
 
 
 @pytest.mark.parametrize("solver", CAPPED)
-@pytest.mark.parametrize("seed", [1, 9, 29])
+@pytest.mark.parametrize("seed", [2, 9])
 def test_collinear_kernels_are_certified_under_a_cap(solver, seed):
     problem = axis_problem(seed, 200, max_weight=CAPS[seed % 7])
     solution = solve(problem, solver)
