@@ -122,3 +122,20 @@ def test_very_many_rows_are_pooled_without_changing_the_variance():
     error = mean_of(values).population
     assert len(error.parts["clusters"]) < 20_000
     assert error.variance == pytest.approx(values.var() / len(values), rel=0.04)
+
+
+def test_where_the_line_makes_up_for_the_weights_its_noise_counts():
+    X_train, X_test, y_train, _ = shifted(n=600)
+    later = X_test + np.array([0.6, 0])
+    found = estimate_mean(X_train, later, y_train, weighter=LogLinearKLIEP([1]))
+    # Following x and its square 1.2 deviations out adds this much to the variance of a mean.
+    clusters = found._basis.figure.rows.parts["clusters"]
+    assert clusters @ clusters == pytest.approx(1.15 * (1 + 1.2**2 + 1.2**4 / 2) / 600, rel=0.3)
+
+
+def test_trees_learn_an_outcome_that_no_line_can():
+    X_train, X_test, y_train, _ = shifted(n=1500)
+    known, later = (4 * (np.abs(X[:, 0] - 1) < 0.4) * (X[:, 1] > -1) for X in (X_train, X_test))
+    noise = y_train - X_train @ [2, 1]
+    found = estimate_mean(X_train, X_test, known + noise / 4, weighter=LogLinearKLIEP([1]), drift=0)
+    assert found.rows_low < later.mean() < found.rows_high < found.rows_low + 0.16
