@@ -29,8 +29,8 @@ _CHECKED_ROWS = 3000  # of each sample; enough to show a model that has learned 
 _LEAST_CHECKED = 100
 # Training predictions that saw their outcomes vary by so much more than the test predictions do,
 # beyond what the columns explain. Honest ones on public tables stay far below.
-_IN_SAMPLE_RATIO, _IN_SAMPLE_DEVIATIONS = 1.5, 4.0
-_FLAWLESS, _FLAWLESS_RATIO = 0.97, 1.1  # less will do if they explain this much of the outcome
+_IN_SAMPLE_RATIO, _IN_SAMPLE_DEVIATIONS = 1.25, 3.3
+_FLAWLESS, _FLAWLESS_RATIO = 0.9, 1.15  # less will do if they explain this much of the outcome
 _TOO_RIGHT = 1.1  # a slope; it is 1 for a calibrated model, and about 1.5 for a forest on its rows
 _LEAST_EXPLAINED = 0.25  # of the outcome's own residual variance
 
