@@ -18,7 +18,7 @@ from .._types import Floats
 from .log_ratio import FittedModel, LevelTerm, LogRatioModel
 from .stacked import INDICATED_LEVELS, StackedSamples, Tabulated
 
-_FOLDS = 4
+_FOLDS = 6  # on public tables, six that learn fast beat four that learn slowly, in the same time
 _FEWEST_CLUSTERS = 50  # on each side; with fewer, trees only add noise
 # The smooth terms were picked on the rows that score them, so their held-out likelihood is too high
 # by a part of their cost. That separates real shifts, where trees help, from simple ones.
@@ -27,7 +27,7 @@ _SELECTION_BIAS = 0.6
 _PRICE_IF_CONTINUOUS, _PRICE_IF_DISCRETE = 5.0, -1.0
 _ROWS_PER_DISCRETE_VALUE = 10
 _LARGEST_COEFFICIENT = 2.0  # samples that separate would send it to infinity
-_UNEVEN = 0.1  # the prior's deviation of how far the smooth coefficient exceeds the trees'
+_UNEVEN = 0.05  # the prior's deviation of how far the smooth coefficient exceeds the trees'
 
 
 def blend_with_trees(

@@ -111,7 +111,8 @@ class Shift:
         if self.map.has_trees:
             # Their steps add up past the last training row, but one more row could match all there.
             beyond = test.share @ (at_test > at_train.max()) * train.size
-            vouched = min(vouched, max(float(at_train.max()), np.log(max(beyond, 1))))
+            enough = np.log(max(beyond, 1)) + logsumexp(at_train, b=train.share)
+            vouched = min(vouched, max(float(at_train.max()), enough))
         aim = np.inf if cap is None else np.log(cap + _CAP_OVERSHOOT * (cap - 1))
 
         def excess(top: float) -> float:
