@@ -19,7 +19,7 @@ from .rows import Rows
 
 _SUREST = np.finfo(float).eps  # as in scikit-learn, so that a sure mistake has a finite loss
 _CALIBRATION_BINS = 10  # of equal width, as is usual
-_CURVE_STEPS = 20_000  # a quantile's interval then ends within 0.005% of the right rank
+_STEPS = 20_000  # of a quantile's curve or a ranking's influences: right to 0.005% of a rank
 
 
 class UndefinedError(ValueError):
@@ -98,8 +98,8 @@ def quantile_of(
     def above(other: Rows) -> Floats:
         return scale * np.sign(loss(other) - value) / 2
 
-    if len(values) > _CURVE_STEPS:
-        levels = np.append(np.linspace(0, 1, _CURVE_STEPS), q)
+    if len(values) > _STEPS:
+        levels = np.append(np.linspace(0, 1, _STEPS), q)
         at = np.searchsorted(below[:-1], levels)
         kept = np.unique(np.clip([at - 1, at, at + 1], 0, len(values) - 1))
         below, values = below[kept], values[kept]
@@ -218,12 +218,16 @@ def _ranking(
         scores, rank = np.unique(rows.predicted[:, 1 + k], return_inverse=True)
         shares = [sum_by(rank, rows.share * side) for side in (rows.y == k, rows.y != k)]
         value, of_positive, of_negative = of_class(*shares)
+        if len(scores) > _STEPS:  # they are sent to every worker, and looked up for every row
+            kept = np.searchsorted(np.cumsum(np.add(*shares))[:-1], np.linspace(0, 1, _STEPS))
+            scores, of_positive, of_negative = scores[kept], of_positive[kept], of_negative[kept]
 
         def influence(other: Rows) -> Floats:
             at = np.searchsorted(scores[:-1], other.predicted[:, 1 + k])
             return np.where(other.y == k, of_positive[at], of_negative[at])
 
-        return Linear(value, influence, size * min(share.sum() for share in shares))
+        support = size * min(share.sum() for share in shares)
+        return Linear(value, mean_of(influence, rows).influence, support)
 
     return _averaged(map(linear, present if positive is None else [positive]))
 
