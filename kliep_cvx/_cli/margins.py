@@ -6,6 +6,7 @@ that they describe, and read in the light of the training file.
 
 import re
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .._tables.derived import read_band
 from .files import JSON, Sheet, json_sheet, loosely, read_json, read_sheet, suffix_of
 from .messages import listed, note
 from .parsing import TOTAL, WAYS, WrittenColumn, first_row, read_numbers
@@ -33,7 +35,8 @@ _CROSS = re.compile(r"(\s+(?:x|by)\s+|\s*[,;:*×&/\\|]\s*)")  # as in "sex x tow
 _REMARK = re.compile(r"(?i)[\s,_:—-]*\(?(?<![^\W_])((?:mean|median|sd|n|no\.)(?![^\W_]).*|%\)?)$")
 _PAIR = re.compile(r"([^(\[±]+?)\s*(?:[(\[]([^()]+)[)\]]|(?:±|\+/-)\s*(.+))")  # 51 (3.2), 51 ± 3.2
 _MOST_LEVELS = 20_000  # that are searched for a name; a column with more is no table's side
-_LIKE_PERCENTAGES = 125  # the library suspects counts up to this sum, since it sees no title
+_QUALIFIER = re.compile(r"\s*(?:\((.*)\)|,(.*))$")  # a unit, or a level
+_OTHER_STATISTICS = {"min", "max", "minimum", "maximum", "range", "iqr", "se", "variance", "mode"}
 _CODE = re.compile(r"-?[\d.]+")
 _BLANK = {"", "-", "–", "—", "na", "n/a", "nan"}
 
@@ -206,14 +209,14 @@ class _Reader:
                 return found[0]
         return named[0] if len(named) == 1 else None
 
-    def _described(self, name: str) -> tuple[Names | None, str]:
-        """Split a name such as "Age (years), mean (SD)" into its columns and its remark."""
-        if (columns := self.columns_of(name)) is not None:
-            return columns, ""
-        remark = _REMARK.search(name)
-        name = name[: remark.start()] if remark else name
-        bare = re.sub(r"\s*(\(.*\)|,.*)$", "", name)  # a unit
-        return self.columns_of(name) or self.columns_of(bare), remark[1] if remark else ""
+    def _described(self, name: str) -> tuple[Names | None, str, str]:
+        """Split a name such as "Age (years), mean (SD)" into its columns, qualifier and remark."""
+        qualifier = remark = ""
+        if self.columns_of(name) is None and (found := _REMARK.search(name)):
+            name, remark = name[: found.start()], found[1]
+        if self.columns_of(name) is None and (found := _QUALIFIER.search(name)):
+            name, qualifier = name[: found.start()], (found[1] or found[2] or "").strip()
+        return self.columns_of(name), qualifier, remark
 
     def _from_list(
         self, rows: list[dict[str, str]], key: str, titles: dict[str, str]
@@ -234,7 +237,9 @@ class _Reader:
             label, text = next(filter(None, map(row.get, levels)), ""), _written(row, value)
             stated = {statistic: row[n] for n, statistic in statistics.items() if _written(row, n)}
             if (found := self._described(row[key]))[0] is not None:
-                name, (columns, remark), heading = row[key], found, not (text or stated)
+                name, (columns, qualifier, remark), heading = row[key], found, not (text or stated)
+                if text and not label and _is_level(qualifier, remark, text):
+                    label = qualifier
             elif row[key] and heading and not label:  # a level, indented below its column
                 label = row[key]
             elif row[key]:
@@ -347,7 +352,10 @@ class _Reader:
         shares = dict(zip((k if k[1:] else k[0] for k in keys), self._counts(figures), strict=True))
         if len(shares) == 1 and figures[0].text.endswith("%") and not columns[1:]:
             return shares | self._remainder(columns[0], shares)
-        return shares
+        # The library doubts counts that look like percentages, since it sees no title.
+        counted = self.has_counts or all(figure.percent for figure in figures)
+        is_tally = counted and not any(0 < count < 1 for count in shares.values())
+        return Counter(shares) if is_tally else shares
 
     def _remainder(self, name: str, shares: dict[Any, float]) -> dict[str, float]:
         """Give the rest to the other of two levels, since a paper lists only "male: 49%"."""
@@ -404,9 +412,6 @@ class _Reader:
         values = self._read(figures, way)
         if percent == {True}:
             return [round(value / 100, 12) for value in values]  # the last digit shows the rounding
-        counted = self.has_counts or all(figure.percent for figure in figures)
-        if counted and figures[1:] and 0 < sum(values) <= _LIKE_PERCENTAGES:
-            return [value / sum(values) for value in values]
         return values
 
     def _plain_way(self, text: str) -> str | None:
@@ -448,6 +453,14 @@ def _leaves(value: Any, keys: Names = ()) -> Iterator[tuple[Names, Any]]:
 
 def _text(cell: object) -> str:
     return "" if cell is None else str(cell).strip()
+
+
+def _is_level(qualifier: str, remark: str, figure: str) -> bool:
+    """Tell "Age (>65)" and "Smoker, never" from "Age (years)", whose figure is the column's own."""
+    if loosely(qualifier) in {"", "%", "yes"}:
+        return False
+    is_share = "%" in remark + figure
+    return bool(is_share or read_band(qualifier)) or loosely(qualifier) in _OTHER_STATISTICS
 
 
 def _statistic_of(title: str) -> str | None:

@@ -1,6 +1,7 @@
 """Read a population's published figures: tables of shares, and means, deviations and medians."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -84,14 +85,25 @@ def read_margins(margins: Any, names: tuple[str, ...], size: Any = None) -> Marg
             summaries.append(summary)
             continue
         figures[columns] = _figures(columns, figure)
-        if getattr(figure, "name", None) == "count" or hasattr(figure, "columns"):
-            counted.add(columns)  # as from value_counts or crosstab
-    totals = [size, *(math.fsum(table.values()) for table in figures.values())]
-    tables = [
-        _share_table(columns, table, columns in counted or totals.count(total) > 1)
-        for (columns, table), total in zip(figures.items(), totals[1:], strict=True)
-    ]
+        if _is_tally(figure):
+            counted.add(columns)
+        else:
+            _refuse_percentages_within(columns, figures[columns])
+    totals = np.array([size or 0, *(math.fsum(table.values()) for table in figures.values())])
+    tables = []
+    for (columns, table), total in zip(figures.items(), totals[1:], strict=True):
+        agreed = np.isclose(totals, total, rtol=_ROUNDING, atol=0).sum() > 1
+        tables.append(_share_table(columns, table, columns in counted or agreed))
     return Margins(tuple(tables), tuple(summaries), size and float(size))
+
+
+def _is_tally(table: Any) -> bool:
+    """Tell whether a program counted: a Counter, ``value_counts``, ``size`` or ``crosstab``."""
+    if not (axes := _axes(table)):
+        return isinstance(table, Counter)
+    name = table.name if table.ndim == 1 else None
+    whole = np.asarray(table).dtype.kind in "iu"
+    return name == "count" or (whole and name is None and "None" not in axes)
 
 
 def _entries(margins: Any, names: tuple[str, ...]) -> list[tuple[Any, Any]]:
@@ -119,7 +131,9 @@ def _summary(columns: tuple[str, ...], figure: Any) -> Summary | None:
     if not hasattr(figure, "items"):
         return Summary(columns[0], math.nan if figure is None else figure)
     given = {_STATISTICS.get(str(key).casefold(), ""): value for key, value in figure.items()}
-    return Summary(columns[0], **given) if given and "" not in given else None
+    if "" in given or all(value is None for value in given.values()):
+        return None
+    return Summary(columns[0], **given)
 
 
 def _figures(columns: tuple[str, ...], table: Any) -> dict[Cell, float]:
@@ -158,6 +172,8 @@ def _level(key: Any) -> str:
 
 def _without_totals(figures: dict[Cell, float], n_axes: int) -> dict[Cell, float]:
     """Leave out a row or a column that is named for, and holds, the sum of the others."""
+    if n_axes == 1 and round(sum(figures.values()), 6) in (1, 100):
+        return figures  # the answer "all" can have half of the people
     for axis in range(n_axes):
         kept = {cell: v for cell, v in figures.items() if cell[axis].casefold() not in _TOTALS}
         if math.isclose(2 * sum(kept.values()), sum(figures.values()), rel_tol=0.01):
@@ -178,9 +194,9 @@ def _share_table(
         if not total or abs(total - 1) > rounding:
             fault = f"sum to {total:.4g}, which is further from 1 than rounding explains"
     elif abs(total / 100 - 1) > rounding:
-        if small.any() and (whole | small).all():
+        if small.any() and (whole | small).all() and not known_counts:
             fault = f"mix shares, such as {values[small][0]:g}, with counts or percentages"
-        elif total < high and not (whole.all() and (known_counts or total < low)):
+        elif (small.any() or total >= low) and total < high and not known_counts:
             fault = f"sum to {total:.4g}, which is further from 100 than rounding explains"
     if fault:
         raise ValueError(
@@ -189,6 +205,21 @@ def _share_table(
         )
     shares = {cell: figure / total for cell, figure in figures.items()}
     return ShareTable(columns, shares, min(_last_digit(values) / total, 2 * _ROUNDING))
+
+
+def _refuse_percentages_within(columns: tuple[str, ...], figures: Mapping[Cell, float]) -> None:
+    """Refuse row or column percentages, which as counts would make the groups equally large."""
+    for axis, name in enumerate(columns):
+        groups: dict[str, list[float]] = {}
+        for cell, figure in figures.items():
+            groups.setdefault(cell[axis], []).append(figure)
+        hundreds = (len(own) > 1 and abs(sum(own) - 100) <= len(own) / 2 for own in groups.values())
+        if len(groups) > 1 and all(hundreds):
+            raise ValueError(
+                f"The figures in {_entry(columns)} sum to 100 for each level of {name!r}, as "
+                "percentages within it do, and so do not say how large those levels are. Multiply "
+                "them by each level's share. If they are counts, divide them by their sum."
+            )
 
 
 def _last_digit(values: Any) -> float:

@@ -17,6 +17,7 @@ NO_VALUE = "(no value)"  # the cell of a crossing for which the figures give the
 
 _NUMBER = r"[$€£]?(-?(?:\d{1,3}(?:,\d{3})+|\d*\.?\d+)(?:\.\d+)?k?)"
 _UNIT = re.compile(r"\b(?:aged?|years?(?: old)?|yrs?)\b|(?<=\d)(?:years?|yrs?|y)\b")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _INTERVAL = re.compile(r"([(\[])([^,]+),([^,]+)([)\]])")
 # What each wording says of its ends. A range ("~") yields an end that its neighbour claims.
 _WORDINGS = {
@@ -130,6 +131,8 @@ def read_band(label: str) -> Band | None:
         if match := re.fullmatch(wording.format(_NUMBER), text):
             written = [number.replace(",", "") for number in match.groups() if number]
             first, last = (float(written[side].replace("k", "e3")) for side in (0, -1))
+            if written[-1].endswith("k") and first * 1000 < last and "k" not in written[0]:
+                first *= 1000  # as in "25-50k"
             digits = written[-1].removesuffix("k").partition(".")[2]
             step = 10.0 ** (3 * written[-1].endswith("k") - len(digits))
             low, high = -math.inf if ends[0] == " " else first, math.inf if ends[1] == " " else last
@@ -137,11 +140,11 @@ def read_band(label: str) -> Band | None:
     return None
 
 
-def banded(column: int, labels: Iterable[str], entry: str) -> Factor:
+def banded(column: int, labels: Iterable[str], entry: str, of_dates: bool) -> Factor:
     """Put bands in order. One that ends a last digit short of the next goes on until it.
 
     So 34.6 is in "18-34" if "35-64" follows, as ages are counted, and 10 is in the second of
-    "0-10" and "10-20".
+    "0-10" and "10-20". Numbers in the bands of dates are years.
     """
     bands = []
     for label in labels:
@@ -171,7 +174,18 @@ def banded(column: int, labels: Iterable[str], entry: str) -> Factor:
         edges += [start, band.high if band.ends[1] == ")" else math.nextafter(band.high, math.inf)]
     if completed and bands[-1][0].ends == "~~":
         edges[-1] = bands[-1][0].high + bands[-1][0].step
+    if of_dates and not any(_DATE.search(label) for _, label in bands):
+        edges = [_new_year(edge, entry) for edge in edges]
     return Factor(column, tuple(label for _, label in bands), tuple(edges))
+
+
+def _new_year(year: float, entry: str) -> float:
+    """Return the first day of the first year that does not start before this one."""
+    if math.isinf(year):
+        return year
+    if not 1000 <= year < dt.MAXYEAR:
+        raise ValueError(f"{entry} is of dates, so its bands must be years, such as '1980-1989'.")
+    return float((dt.date(math.ceil(year), 1, 1) - dt.date(1970, 1, 1)).days)
 
 
 def _interval_end(text: str) -> float:

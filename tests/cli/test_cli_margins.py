@@ -54,6 +54,12 @@ def test_codes_with_shares_are_levels_and_balance_picks_among_margins():
     assert np.allclose(written.weight[:2], [0.5, 1.5])
 
 
+def test_a_title_tells_counts_from_mistyped_percentages():
+    for title, east, status in [("n", 30, 0), ("value", 30, 1), ("n", 0.3, 1)]:
+        Path("m.csv").write_text(f"region,{title}\neast,{east}\nnorth,20\nsouth,30\n")
+        assert main(["weights", "train.csv", "--margins", "m.csv", "-q"]) == status
+
+
 def test_compare_takes_margins(capsys):
     assert main(["compare", "train.csv", "--margins", "margins.json", "--solver", "OSQP"]) == 0
     assert capsys.readouterr().out.splitlines()[1].split()[3] == "yes"
@@ -121,8 +127,8 @@ LAYOUTS = [
     ("town,value\nrate,1\nsouth,2", {"town": {"rate": 1, "south": 2}}),
     ("sex,n\nf,1.200\nm,800", {"sex": {"f": 1200, "m": 800}}),
     ("sex,north,south\nf,1,\nm,3,-", {("sex", "town"): {("f", "north"): 1, ("m", "north"): 3}}),
-    ("sex,n,%\nf,3,30\nm,7,70", SEX),
-    ("sex,count\nf,24\nm,56", SEX),
+    ("sex,n,%\nf,3,30\nm,7,70", {"sex": {"f": 3, "m": 7}}),
+    ("sex,count\nf,24\nm,56", {"sex": {"f": 24, "m": 56}}),
     ('{"sex": {"f": "30%", "m": "70%"}}', SEX),
     ('[{"column": "sex", "level": "f", "value": 0.3}, {"level": "m", "value": 0.7}]', SEX),
     ("column,level,value\nsmokes,,30%\nrate,,30%", {"smokes": 0.3, "rate": 30}),
@@ -159,8 +165,10 @@ LAYOUTS = [
     ("column,level,value\nage,mean ± SD,51 ± 3.25\nsex,f,90 (30%)", AGE | SEX),
     (
         "column,level,value\nrating,Average,1 (25%)\n,Good,3 (75%)",
-        {"rating": {"Average": 0.25, "Good": 0.75}},
+        {"rating": {"Average": 1, "Good": 3}},
     ),
+    ('variable,value\n"Sex (f), n (%)",90 (30)', SEX),
+    ("variable,value\nAge (>65),40%", {"age": {">65": 0.4}}),  # not a mean; the library refuses it
 ]
 
 

@@ -1,5 +1,7 @@
 """Margins as they are published: crossed, in bands, as statistics, and rounded."""
 
+from collections import Counter
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -183,6 +185,9 @@ def test_tables_that_differ_by_rounding_are_both_met(by_sex):
         ({"east": 1, "north": 1, "south": 2}, None),
         ({"east": 20, "north": 20, "south": 40}, 80),
         (pd.Series(np.repeat(["east", "north", "south"], [20, 20, 40])).value_counts(), None),
+        (Counter(east=20, north=20, south=40), None),
+        (pd.DataFrame({"r": ["east", "north", "south", "south"] * 20}).groupby("r").size(), None),
+        ({"east": 2.6, "north": 2.6, "south": 5.2}, None),  # millions
         ({"east": 1200.5, "north": 1200.5, "south": 2401}, None),
     ],
 )
@@ -191,12 +196,38 @@ def test_what_is_plainly_counts_is_taken(figures, size):
     assert shares(w, X.region).tolist() == pytest.approx([0.25, 0.25, 0.5])
 
 
+def test_tables_with_one_sum_are_counts():
+    w = weights({"sex": {"f": 40.4, "m": 26.9}, "age": {"<45": 33.3, "45+": 34.1}})
+    assert shares(w, X.sex)["f"] == pytest.approx(40.4 / 67.3)
+
+
+def test_the_answer_all_can_have_half():
+    table = X.replace({"region": {"east": "all"}})
+    w = weights({"region": {"all": 50, "north": 30, "south": 20}}, table)
+    assert shares(w, table.region)["all"] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("years", [("<1980", "1980+"), ("1900-1979", "1980-2099"), (1979, 1980)])
+def test_bands_of_dates_are_years(years):
+    born = pd.DataFrame({"born": pd.date_range("1979-01-01", "1980-12-31")})
+    w = weights({"born": dict(zip(years, (0.3, 0.7), strict=True))}, born)
+    assert shares(w, born.born.dt.year).tolist() == pytest.approx([0.3, 0.7])
+
+
+def test_one_k_serves_both_ends_of_a_band():
+    pay = pd.DataFrame({"pay": np.arange(0, 90_000, 500)})
+    w = weights({"pay": {"<25k": 20, "25-50k": 50, "50k+": 30}}, pay)
+    assert w[pay.pay.between(25_000, 49_999)].sum() / w.sum() == pytest.approx(0.5)
+
+
 @pytest.mark.parametrize(
     ("margins", "message"),
     [
         ({"region": {"east": 20, "north": 20, "south": 40}}, "sum to 80, .* from 100"),
         ({"region": {"east": 30.5, "north": 40.1, "south": 40}}, "sum to 110.6"),
         ({"region": {"east": 40, "north": 0.35, "south": 25}}, "mix shares, such as 0.35"),
+        ({SEX_REGION: (100 * CROSSED / CROSSED.sum()).round()}, "100 for each level of 'region'"),
+        ({"age": {"mean": None}}, "got None"),
         ({"owner": 58}, "'owner' holds only 0 and 1.* got 58"),
         ({"owner": {"median": 1}}, "exactly at the median"),
         ({"age": {"mean": 47, "sd": -1}}, "positive number"),

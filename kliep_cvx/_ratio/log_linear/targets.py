@@ -71,7 +71,7 @@ def learn_columns(
     for index, name in enumerate(names):
         kinds = [cells[at[index]].kind for cells, at in pieces]
         kind = next((kind for kind in kinds if kind != "empty"), "number")
-        as_codes = margins is not None and _holds_codes(name, listed, margins)
+        as_codes = margins is not None and _holds_codes(name, kind, listed, margins)
         columns[index] = Column(name, "text" if "text" in kinds or as_codes else kind)
     texts = [index for index, column in enumerate(columns) if column.kind == "text"]
     found = [
@@ -96,12 +96,12 @@ def _listed_levels(margins: Margins) -> dict[str, set[str]]:
     return listed
 
 
-def _holds_codes(name: str, listed: dict[str, set[str]], margins: Margins) -> bool:
+def _holds_codes(name: str, kind: str, listed: dict[str, set[str]], margins: Margins) -> bool:
     """Tell whether the margins take a column's numbers for levels, and not for amounts."""
     if name not in listed or any(summary.column == name for summary in margins.summaries):
         return False
-    bands = map(read_band, listed[name] - {"mean", "median"})
-    has_range = any(band and band.low != band.high for band in bands)
+    bands = filter(None, map(read_band, listed[name]))
+    has_range = any(kind == "date" or band.low != band.high for band in bands)
     return not (has_range or listed[name] & {"mean", "median"})
 
 
@@ -139,7 +139,7 @@ class _CodedTable(NamedTuple):
             if column.kind == "text":
                 factor, known = Factor(place[name]), {key: column.code_of(key) for key in labels}
             else:
-                factor = banded(place[name], labels, table.entry)
+                factor = banded(place[name], labels, table.entry, column.kind == "date")
                 known = {label: code for code, label in enumerate(factor.labels)}
             names = factor.names(columns)
             known[MISSING] = names.index(MISSING) if MISSING in names else len(names) - 1
