@@ -1,6 +1,6 @@
 """Let a fit know its own rows again, and recall the weights and groups that came with them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import add
 from typing import Any, NamedTuple
@@ -10,11 +10,14 @@ import numpy as np
 from .._tables.alignment import groups_name, plain_sum, weight_name
 from .._tables.keys import Keys, combined, index_keys, number_keys, row_keys, scramble
 from .._tables.schema import Schema
+from .._tables.sealing import SHARED_BY
 from .._tables.stream import RowStream, row_labels, side_by_side
 from .._types import Floats, Indices
 from .design import Tables
 
 _INDIVIDUAL = 0.9  # if so many rows are distinct, equal cells mean the same row and not chance
+_MOST_BUCKETS = 1024  # of a sketch; it then tells tables apart from a twentieth of the rows
+_SURE = 4  # standard errors
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Fingerprint:
     design: str  # of the rows together with their weights and groups
     weighted: bool
     grouped: bool
+    # With a design, it shows how many rows another table shares.
+    sketch: tuple[float, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +79,7 @@ def _remember(rows: RowStream, schema: Schema) -> tuple[Fingerprint, KeptDesign 
     fingerprint, order, keys = identify(rows, schema)
     if not (rows.weighted or rows.groups):
         return fingerprint, None
+    sketch = _sketch(keys, min(1 + rows.n_rows // SHARED_BY, _MOST_BUCKETS))
     kept = KeptDesign(
         order,
         _without_rows(rows.row_weights()) if rows.weighted else None,
@@ -81,7 +87,7 @@ def _remember(rows: RowStream, schema: Schema) -> tuple[Fingerprint, KeptDesign 
         None if rows.lazy else keys.parts[0][0],
         row_labels(rows.source),
     )
-    return fingerprint, kept
+    return replace(fingerprint, sketch=tuple(sketch.tolist())), kept
 
 
 def recall(
@@ -103,9 +109,7 @@ def recall(
         at = _find(now.keys.parts[0][0], row_labels(rows.source), kept, values, rows.role, lacking)
         if at is None:
             return rows
-    elif rows.n_rows < fitted.n_rows or (
-        rows.n_rows == fitted.n_rows and fitted.rows in ("", now.fingerprint.rows)
-    ):
+    elif _may_be_own(now, fitted):
         raise _unknown(rows.role, lacking)
     else:
         return rows
@@ -117,6 +121,30 @@ def recall(
     if lacks_groups and kept.groups:
         rows = replace(rows, groups=_in_parts_of(rows, kept.groups, at))
     return rows
+
+
+def _may_be_own(now: Identity, fitted: Fingerprint) -> bool:
+    """Judge by what a saved file holds. Where the sketch cannot tell, fewer rows may be a part."""
+    n_rows, own = now.fingerprint.n_rows, np.array(fitted.sketch)
+    if n_rows == fitted.n_rows and fitted.rows in ("", now.fingerprint.rows):
+        return True
+    if 0 < own @ own < 2 * fitted.n_rows:  # beyond that, rows repeat, and so are shared by chance
+        other = _sketch(now.keys, len(own))
+        shared, error = own @ other, _SURE * np.sqrt(own @ own * (other @ other) / len(own))
+        whole = min(n_rows, fitted.n_rows)
+        if shared + error < whole or shared > error:
+            return bool(2 * shared > whole)
+    return n_rows < fitted.n_rows
+
+
+def _sketch(keys: RowStream, n_buckets: int) -> Floats:
+    """Return a count sketch. The product of two estimates the number of rows that they share."""
+    return keys.reduce(partial(_signed_counts, n_buckets), add)
+
+
+def _signed_counts(n_buckets: int, keys: Keys, share: Floats) -> Floats:
+    counts = np.bincount((keys % np.uint64(2 * n_buckets)).astype(np.intp), None, 2 * n_buckets)
+    return np.subtract(counts[::2], counts[1::2], dtype=float)
 
 
 def _find(

@@ -132,7 +132,7 @@ def _weights(role: str, table: Table) -> Floats:
     values = cells.numbers()
     if not (np.isfinite(values).all() and values.min() >= 0):
         raise ValueError(f"{weight_name(role)} must be finite and at least 0 on every row.")
-    return values
+    return values.copy()  # a fit keeps them, and the user may change the array
 
 
 def plain_sum(values: Floats, share: Floats) -> float:

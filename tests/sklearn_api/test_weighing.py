@@ -78,14 +78,23 @@ def test_rows_that_may_be_its_own_are_refused_where_it_cannot_know(fitted):
     for weighter, X in [
         (forgetful(fitted), TRAIN),
         (forgetful(fitted), TRAIN[:99]),
+        (forgetful(fitted), pd.concat([TRAIN[1:], survey(9, seed=7)])),
         (fitted, edited),
     ]:
         with pytest.raises(ValueError, match="Pass train_weight and train_groups here too"):
             weighed(weighter, X, TEST)
     again = weighed(forgetful(fitted), TRAIN, TEST, **DESIGN._asdict())
     assert repr(again.report) == repr(fitted.report())
-    other = weighed(forgetful(fitted), survey(seed=7), survey(300, 1, seed=8))
-    assert not other.report.design
+    for n_rows in (300, 400):
+        other = weighed(forgetful(fitted), survey(n_rows, seed=7), survey(300, 1, seed=8))
+        assert not other.report.design
+
+
+def test_a_later_change_to_the_array_of_weights_is_not_recalled():
+    own = DESIGN.train_weight.copy()
+    model = LogLinearKLIEP().fit(TRAIN, margins=MARGINS, train_weight=own)
+    own[:] = 1
+    assert design_of(weighed(model, TRAIN, None).samples.train)[0] == DESIGN.train_weight.tolist()
 
 
 def test_equal_rows_are_told_apart_by_their_index_alone():
