@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
-from typing import Any
 from uuid import uuid4
 
 import numpy as np
@@ -18,14 +17,14 @@ from .assumptions import UncoveredError, require_out_of_sample, selection_weight
 from .calibration import calibrate
 from .doubly_robust import Carried, carry
 from .drift import Evidence, Observed, typical_drift, with_drift, with_given_drift
-from .estimand import Estimand
+from .estimand import Estimand, distinct
 from .explain import Attribution
 from .influence import Grid, Influence, PointEstimate
 from .labels import Labelled, from_labels
 from .metrics import UndefinedError
 from .question import Question
 from .results import Basis, Estimate, Estimates, of_figure
-from .rows import Rows, Sides, open_sides
+from .rows import Rows, Sample, Sides, open_sides
 
 _LEAST_ROWS = 5  # independent ones of a subgroup or an arm, on each side
 _UNMATCHED, _LARGELY_UNMATCHED = 0.1, 0.5  # of a subgroup's test rows: a caution; no estimate
@@ -54,6 +53,9 @@ class Finding:
         return [Observed(change.value, change.population.variance)]
 
 
+Findings = dict[tuple[int, int], Finding]  # of one arm, by metric and subgroup
+
+
 @dataclass(frozen=True)
 class Answer:
     """All figures of one call."""
@@ -70,44 +72,110 @@ class Answer:
 def answer(question: Question, fit: Fit) -> Answer:
     """Say every doubt in the findings, and warn of none."""
     estimand, sides = question.estimand, open_sides(fit, question.train, question.test)
-    subgroups, arms = question.subgroups or [""], question.arms or [""]
-    grid = Grid(sides.n_clusters, len(subgroups), question.n_figures)
-    is_alone = not (question.subgroups or question.arms)
-    found: dict[tuple[int, int, int], Finding] = {}
-    labels: dict[tuple[int, int], Labelled | str] = {}
+    grid = Grid(sides.n_clusters, len(question.subgroups) or 1, question.n_figures)
+    found: dict[tuple[int, int, int], Finding] = {}  # by subgroup, arm and metric
     picked = warning = ""
-    for arm, name in enumerate(arms):
+    for arm in range(len(question.arms) or 1):
         try:
             part = _arm(sides, arm) if question.arms else _unchanged
         except UncoveredError as error:
-            found |= {
-                (subgroup, arm, metric): Finding(metric, (label, name), cautions=(str(error),))
-                for (subgroup, label), metric in product(
-                    enumerate(subgroups), range(len(estimand.metrics))
-                )
-            }
-            continue
-        carried = (carry if sides.test else calibrate)(sides, estimand, grid, part, arm)
-        for (metric, _), reason in carried.linearized.undefined.items() if is_alone else ():
-            raise ValueError(f"The training rows give no {estimand.name(metric)}, since {reason}.")
-        if "y" in question.test:
-            labels, picked = from_labels(sides, estimand, grid, carried)
-        doubts = [("", False)] if is_alone else list(_doubts(sides, carried))
-        for at, uncorrected in _uncorrected(estimand, part(sides.train.for_metric), carried):
-            finding = Finding(at[0], (subgroups[at[1]], name), uncorrected=uncorrected)
-            finding = _found(finding, at, sides, estimand, grid, carried, *doubts[at[1]])
-            if isinstance(own := labels.get(at), Labelled):
-                finding = replace(finding, labelled=own, cautions=())
-            elif picked and not math.isnan(finding.assumed.value):
-                warning = wording.unusable_labels(estimand.metrics[at[0]].name, own)
-                finding = replace(finding, cautions=(warning, *finding.cautions))
-            found[at[1], arm, at[0]] = finding
+            own = _blank(question, arm, str(error))
+        else:
+            carried = (carry if sides.test else calibrate)(sides, estimand, grid, part, arm)
+            _require_an_answer(question, carried)
+            own = _findings(question, sides, grid, part, arm, carried)
+            if "y" in question.test:
+                labels, picked = from_labels(sides, estimand, grid, carried)
+                own, warning = _with_labels(own, labels, estimand)
+        found |= {(subgroup, arm, metric): one for (metric, subgroup), one in own.items()}
     findings = [found[key] for key in sorted(found)]
     if estimand.n_models and not all(finding.labelled for finding in findings):
         require_out_of_sample(sides, estimand.classes is not None)
-    warning = "" if any(finding.labelled for finding in findings) else warning
     exact = fit.margins_size is None
     return Answer(estimand, findings, fit.report, question.are_periods, exact, picked, warning)
+
+
+def _require_an_answer(question: Question, carried: Carried) -> None:
+    """Refuse where a table would be of no use. A part without an estimate is a row that says so."""
+    if question.arms:
+        return
+    if not question.subgroups:
+        for (metric, _), reason in carried.linearized.undefined.items():
+            name = question.estimand.name(metric)
+            raise ValueError(f"The training rows give no {name}, since {reason}.")
+    elif "y" not in question.test and not carried.sizes.all(axis=0).any():
+        raise ValueError(
+            "No label in by is on both training and test rows. Write them alike, or cut a number "
+            "into bands. For batches of test rows, such as months, use monitor."
+        )
+
+
+def _blank(question: Question, arm: int, *cautions: str) -> Findings:
+    name = question.arms[arm] if question.arms else ""
+    return {
+        (metric, subgroup): Finding(metric, (label, name), cautions=cautions)
+        for metric in range(len(question.estimand.metrics))
+        for subgroup, label in enumerate(question.subgroups or [""])
+    }
+
+
+def _findings(
+    question: Question,
+    sides: Sides,
+    grid: Grid,
+    part: Callable[[Rows], Rows],
+    arm: int,
+    carried: Carried,
+) -> Findings:
+    estimand, found = question.estimand, {}
+    is_alone = not (question.subgroups or question.arms)
+    doubts = [("", False)] if is_alone else list(_doubts(sides, carried))
+    uncorrected = _uncorrected(estimand, sides.train, part, carried)
+    for at, blank in _blank(question, arm).items():
+        finding = replace(blank, uncorrected=float(uncorrected[at]))
+        doubt, is_fatal = doubts[at[1]]
+        if at in carried.estimates and not is_fatal:
+            finding = _with_estimate(finding, at, sides, grid, carried)
+        elif not is_fatal:
+            reason = carried.linearized.undefined.get(at, "they have no weight")
+            doubt = f"Its training rows give no {estimand.name(at[0])}, since {reason}."
+        found[at] = replace(finding, cautions=(doubt,) if doubt else ())
+    return found
+
+
+def _with_estimate(
+    finding: Finding, at: tuple[int, int], sides: Sides, grid: Grid, carried: Carried
+) -> Finding:
+    assumed = carried.estimates[at]
+    attribution = Attribution(
+        sides.column_names,
+        sides.is_text,
+        grid,
+        carried.rows,
+        sides.test and sides.test.for_model,
+        sides.fit.features,
+        carried.pseudo_outcomes[:, at[0]],
+        at[1],
+        finding.uncorrected,
+        assumed,
+        assumed,
+    )
+    return replace(finding, assumed=assumed, evidence=carried.evidence[at], attribution=attribution)
+
+
+def _with_labels(
+    findings: Findings, labels: dict[tuple[int, int], Labelled | str], estimand: Estimand
+) -> tuple[Findings, str]:
+    """Also return a warning, if the labels give no figure at all."""
+    found, warning = {}, ""
+    for at, finding in findings.items():
+        found[at] = finding
+        if isinstance(own := labels.get(at), Labelled):
+            found[at] = replace(finding, labelled=own, cautions=())
+        elif not math.isnan(finding.assumed.value):
+            warning = wording.unusable_labels(estimand.metrics[at[0]].name, own)
+            found[at] = replace(finding, cautions=(warning, *finding.cautions))
+    return found, "" if any(finding.labelled for finding in found.values()) else warning
 
 
 def _unchanged(rows: Rows) -> Rows:
@@ -118,22 +186,14 @@ def _arm(sides: Sides, arm: int) -> Callable[[Rows], Rows]:
     """Return what keeps an arm's rows, weighted to all training rows unless they are like them."""
     rows = sides.train.for_model
     own = rows.arm == arm
-    if (
-        len(np.unique(rows.cluster[own & (rows.weighted > 0)])) < _LEAST_ROWS
-        and rows.counts is None
-    ):
+    if rows[own & (rows.weighted > 0)].count_independent() < _LEAST_ROWS:
         raise UncoveredError(f"It has fewer than {_LEAST_ROWS} independent training rows.")
-    if sides.test is None or rows.counts is not None:  # the line carries each arm to the margins
-        return partial(_of_arm, arm, None)
+    share = rows.draws @ own / rows.draws.sum()
     try:
-        weights = selection_weights(sides, rows[own], rows[~own], own.mean(), _nothing_further)
+        weights = selection_weights(sides, rows[own], rows[~own], share)
     except UncoveredError as error:
         raise UncoveredError(f"Its rows were not picked at random: {error}.") from None
     return partial(_of_arm, arm, weights)
-
-
-def _nothing_further(rows: Rows) -> dict[str, Any]:
-    return {}
 
 
 def _of_arm(arm: int, weights: Callable[[Rows], Floats] | None, rows: Rows) -> Rows:
@@ -144,24 +204,21 @@ def _of_arm(arm: int, weights: Callable[[Rows], Floats] | None, rows: Rows) -> R
 
 
 def _uncorrected(
-    estimand: Estimand, rows: Rows, carried: Carried
-) -> Iterator[tuple[tuple[int, int], float]]:
-    """Yield every figure without importance weights. Further rows enter by their influences."""
-    values = np.full(carried.plain_means.shape, np.nan)
+    estimand: Estimand, train: Sample, part: Callable[[Rows], Rows], carried: Carried
+) -> Floats:
+    """Return metrics x subgroups, without importance weights. Further rows enter linearly."""
+    rows, values = part(train.for_metric), np.full(carried.plain_means.shape, np.nan)
     for subgroup, at in rows.by_subgroup():
         if not (own := rows[at]).share.any():
             continue
         own = own.with_shares(own.share)
-        beyond = carried.plain_means[:, subgroup] - own.share @ carried.linearized.pseudo_outcomes(
-            own
-        )
-        for metric, rest in enumerate(beyond):
-            try:
-                value = estimand.value(metric, own)
-            except UndefinedError:
-                continue
-            values[metric, subgroup] = value + rest if abs(rest) > 1e-12 * abs(value) else value
-    yield from (((at[0], at[1]), float(value)) for at, value in np.ndenumerate(values))
+        for metric in range(len(values)):
+            with suppress(UndefinedError):
+                values[metric, subgroup] = estimand.value(metric, own)
+        if len(train.for_metric) < train.stream.n_rows:
+            seen = own.share @ carried.linearized.pseudo_outcomes(own)
+            values[:, subgroup] += carried.plain_means[:, subgroup] - seen
+    return values
 
 
 def _doubts(sides: Sides, carried: Carried) -> Iterator[tuple[str, bool]]:
@@ -187,43 +244,6 @@ def _doubts(sides: Sides, carried: Carried) -> Iterator[tuple[str, bool]]:
             if excess > _LARGELY_UNMATCHED:
                 text = f"{share:.0%} of its test rows resemble none of its training rows."
             yield text, bool(excess > _LARGELY_UNMATCHED)
-
-
-def _found(
-    finding: Finding,
-    at: tuple[int, int],
-    sides: Sides,
-    estimand: Estimand,
-    grid: Grid,
-    carried: Carried,
-    doubt: str,
-    is_fatal: bool,
-) -> Finding:
-    if is_fatal or at not in carried.estimates:
-        reason = carried.linearized.undefined.get(at, "they have no weight")
-        text = f"Its training rows give no {estimand.name(at[0])}, since {reason}."
-        return replace(finding, cautions=(doubt if is_fatal else text,))
-    assumed = carried.estimates[at]
-    attribution = Attribution(
-        sides.column_names,
-        sides.is_text,
-        grid,
-        carried.rows,
-        sides.test and sides.test.for_model,
-        sides.fit.features,
-        carried.pseudo_outcomes[:, at[0]],
-        at[1],
-        finding.uncorrected,
-        assumed,
-        assumed,
-    )
-    return replace(
-        finding,
-        assumed=assumed,
-        evidence=carried.evidence[at],
-        attribution=attribution,
-        cautions=(doubt,) if doubt else (),
-    )
 
 
 def figures(
@@ -273,20 +293,19 @@ def _consistent(estimand: Estimand, every: Sequence[PointEstimate]) -> list[Poin
 def present(
     found: Answer, level: float, drift: float | None, earlier: Sequence[Observed] = ()
 ) -> Estimate | Estimates:
-    estimand, call, estimates = found.estimand, uuid4().int, {}
+    estimand, call, every = found.estimand, uuid4().int, []
     assumed = _consistent(estimand, [finding.assumed for finding in found.findings])
     for finding, alone, (figure, source) in zip(
         found.findings, assumed, figures(found, drift, earlier), strict=True
     ):
         own = _estimate(found, replace(finding, assumed=alone), figure, source, level, call)
-        estimates[", ".join(filter(None, own._basis.place))] = (
-            replace(own, drift=drift) if drift else own
-        )
-    if list(estimates) == [""] and not estimand.keys:
-        return estimates[""]
+        every.append(replace(own, drift=drift) if drift and finding.evidence else own)
+    names = distinct([", ".join(filter(None, own._basis.place)) for own in every])
+    if names == ("",) and not estimand.keys:
+        return every[0]
     what = "Shares" if estimand.are_shares else "Estimates" if estimand.keys else estimand.name(0)
     what += " less the baseline's" if estimand.keys and estimand.n_models == 2 else ""
-    return Estimates(estimates, f"{what} in the test population")
+    return Estimates(dict(zip(names, every, strict=True)), f"{what} in the test population")
 
 
 def _estimate(

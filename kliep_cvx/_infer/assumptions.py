@@ -24,6 +24,7 @@ from .rows import MODEL_ROWS, Rows, Sides
 _DEPENDENT = 0.005  # a p-value; weights that correct nothing still add noise
 _SURELY_DEPENDENT = 1e-4
 _UNCOVERED = 0.05  # of all rows; so many can be left to the outcome model
+_LEAST_COMPARED = 5  # independent rows on each side
 _STRAY_ROWS = 3  # so many rows' worth lie beyond a sample by chance
 _CHECKED_ROWS = 3000  # of each sample; enough to show a model that has learned its rows by heart
 _LEAST_CHECKED = 100
@@ -44,7 +45,7 @@ def selection_weights(
     chosen: Rows,
     others: Rows,
     share: float,
-    further: Callable[[Rows], dict[str, Any]],
+    further: Callable[[Rows], dict[str, Any]] | None = None,
 ) -> Callable[[Rows], Floats] | None:
     """Return one over a row's chance of being chosen, or None if they look picked at random.
 
@@ -52,20 +53,21 @@ def selection_weights(
     columns, and in the ``further`` values of each row.
     """
     chosen, others = chosen.at_most(MODEL_ROWS), others.at_most(MODEL_ROWS)
-    if min(len(np.unique(rows.cluster)) for rows in (chosen, others)) < 5:
+    if min(chosen.count_independent(), others.count_independent()) < _LEAST_COMPARED:
         return None
-    table = partial(_as_table, sides.fit.samples.schema.columns, further)
+    table = partial(_as_table, sides.columns, further)
     clusters = np.append(chosen.cluster, others.cluster)
     grouped = len(np.unique(clusters)) < len(clusters)
-    design = Design(None, None, chosen.cluster, others.cluster) if grouped else Design()
+    counts = [None if rows.counts is None else rows.counts.round() for rows in (chosen, others)]
+    design = Design(None, None, chosen.cluster, others.cluster) if grouped else Design(*counts)
     tables = open_tables(table(chosen), table(others), design)
-    assert tables.test is not None
-    chance = p_value(prepare(tables.train, tables.test, sides.fit.samples.seeds, automatic=True))
+    first, second = tables.sides
+    chance = p_value(prepare(first, second, sides.fit.samples.seeds, automatic=True))
     if chance >= _DEPENDENT:
         return None
     fit = weigh(None, tables)
     unmatched = fit.report.unmatched_share * (1 - share)
-    if chance < _SURELY_DEPENDENT and unmatched > _UNCOVERED + _STRAY_ROWS / len(chosen):
+    if chance < _SURELY_DEPENDENT and unmatched > _UNCOVERED + _STRAY_ROWS / chosen.draws.sum():
         columns = fit.report.unmatched_columns
         cause = f", because of {listed(columns)}" if columns else ""
         raise UncoveredError(f"{unmatched:.0%} of the rows resemble none of them{cause}")
@@ -76,12 +78,12 @@ def _inverse_chance(weighter: Any, table: Callable[[Rows], Any], odds: float, ro
     return 1 + odds * weighter.predict(table(rows)) if len(rows) else np.empty(0)
 
 
-def _as_table(columns: Any, further: Callable[[Rows], dict[str, Any]], rows: Rows) -> Any:
+def _as_table(columns: Any, further: Callable[[Rows], dict[str, Any]] | None, rows: Rows) -> Any:
     found = {}
-    for column, cells in zip(columns, rows.coded.T, strict=True):
+    for column, cells in zip(columns, rows.coded.T, strict=False):  # a base's columns follow
         values = pa.array(cells, from_pandas=True)
         found[column.name] = values.dictionary_encode() if column.kind == "text" else values
-    return pa.table(further(rows) | found)
+    return pa.table(found if further is None else further(rows) | found)
 
 
 def require_out_of_sample(sides: Sides, of_classes: bool) -> None:

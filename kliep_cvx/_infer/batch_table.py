@@ -45,8 +45,8 @@ class Monitoring(Displayed, list[dict[str, Any]]):
         return {key: [plain(row[key]) for row in self] for key in self[0]}
 
     def _blocks(self) -> Iterator[Block]:
-        widths = sorted(estimate.high - estimate.low for estimate in self.estimates.values())
-        shown = [dict(self._shown(row, widths[len(widths) // 2] if widths else 1)) for row in self]
+        widths = [one.high - one.low for one in self.estimates.values() if one.high > one.low]
+        shown = [dict(self._shown(row, min(widths, default=0))) for row in self]
         left = {"verdict", "drift", "leading columns"}
         yield Table(list(shown[0]), [list(row.values()) for row in shown], left)
         yield f"P-values are adjusted for the {len(self.reports)} batch(es) that were compared."

@@ -182,10 +182,7 @@ def _parts(
 ) -> tuple[Floats, Floats]:
     rows = part(rows)
     regressors, weight = line.regressors, rows.weighted / mass
-    matrix, counts = (
-        regressors.features.stated(rows.coded),
-        1.0 if rows.counts is None else rows.counts,
-    )
+    matrix, counts = regressors.features.stated(rows.coded), rows.draws
     effective = weight * (1 - regressors.along(matrix, line.pull)) / np.sqrt(counts)
     leverage = np.minimum(weight * regressors.distances(matrix) / counts, _MOST_LEVERAGE)
     members = membership(slot := grid.slot(rows), grid.n_slots, effective / (1 - leverage))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product, takewhile
+from operator import add
 from typing import Any, Self
 
 import numpy as np
@@ -15,13 +16,16 @@ import numpy as np
 from .._report.render import listed
 from .._tables.cells import level_name
 from .._tables.frames import Table
-from .._tables.stream import RowStream
+from .._tables.stream import RowStream, side_by_side
 from .._types import Floats
-from .values import MOST_VALUES, Summary, looked_up, numbers
+from .values import MOST_VALUES, Summary, folded, looked_up, numbers
 
 _SUM_TOLERANCE = 0.02  # of probabilities, which files often hold to two decimals
 _FOREIGN_SHARE = 0.1  # of the training rows: so many predictions of an absent class are a mix-up
 _SPELLED_MISSING = {"nan", "na", "n/a", "none", "null", "<na>", "nat", "#n/a", "?", "-", "."}
+# Scores run against their class if they are lower on its rows by so many standard errors, and by so
+# much over the number of rows: cross validation gives a model without skill a gap of a few.
+_BACKWARD_DEVIATIONS, _BACKWARD_GAP = 4.0, 30.0
 _NEGATIONS = {"not", "non", "no"}
 _ONE_COLUMN = re.compile(
     r"\W*(p|pr|prob|proba|probability|pred|class)(\W|_|of|class|y)*(?P<stem>-?[^\W_]+)\W*", re.I
@@ -108,10 +112,13 @@ class Classes:
         return {value: at for at, value in enumerate(self.values)}, alike
 
 
-def _spelling(value: Any) -> str:
+def _words(value: Any) -> str:
     name = level_name(value.strip() if isinstance(value, str) else value).casefold()
-    name = re.sub(r"(?<=\w)[\s_-]+(?=\w)|(?<=[a-z])\.(?=[a-z])", " ", name)
-    return {"true": "1", "false": "0"}.get(name, name)
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)|(?<=[a-z])\.(?=[a-z])", " ", name)
+
+
+def _spelling(value: Any) -> str:
+    return folded(_words(value))
 
 
 @dataclass(frozen=True)
@@ -121,6 +128,7 @@ class Predictions:
     stream: RowStream
     summary: Summary
     owners: tuple[Any, ...] | None = None  # each column's class; None for predicted classes
+    is_named: bool = False
 
     @property
     def form(self) -> tuple[Any, Any]:
@@ -167,12 +175,57 @@ def read_predictions(
         owners = _by_name(known, header, summary) if len(header) == summary.width else None
         named |= set() if owners is None else {owners}
         classes = classes.adding(owners or ())
-        found.append(Predictions(stream, summary, owners or ()))
+        found.append(Predictions(stream, summary, owners or (), bool(owners)))
     found = [_by_position(one, classes, named) if one.owners == () else one for one in found]
+    for first, second in zip(found[::2], found[1::2], strict=True):
+        if (first.owners is None) != (second.owners is None):
+            raise ValueError(
+                f"{first.summary.name} and {second.summary.name} must be of one kind, but only one "
+                "holds classes. Pass what predict_proba gives for both."
+            )
     lone = {owners[0] for owners in named if len(owners) == 1}
     if len(lone) == 1 and isinstance(positive := lone.pop(), str):
         classes = classes.with_positive(positive)
     return classes, found
+
+
+def facing_forward(read: list[Predictions], classes: Classes, y: RowStream) -> list[Predictions]:
+    """Check whose a lone column of scores is, which neither its name nor a convention makes sure.
+
+    An unnamed one is of the last class, unless the outcomes show that it is of the positive one.
+    """
+    first = read[0]
+    if first.owners is None or len(first.owners) > 1:
+        return read
+    owner = classes.values.index(first.owners[0])
+    if not _runs_backward(first.stream, y, owner):
+        return read
+    if classes.positive != owner and not first.is_named:
+        other = (classes.values[1 - owner],)
+        return [
+            replace(one, owners=other) if one.owners == first.owners and not one.is_named else one
+            for one in read
+        ]
+    raise ValueError(
+        f"{first.summary.name} is read as the score of {classes.names[owner]!r}, but is plainly "
+        f"lower on the rows of that class. If it is that of {classes.names[1 - owner]!r}, name the "
+        f"column {'p_' + classes.names[1 - owner]!r}. Or pass a column for each class."
+    )
+
+
+def _runs_backward(scores: RowStream, y: RowStream, owner: int) -> bool:
+    sums = side_by_side(y, scores.then(numbers, 1)).reduce(_moments_by_class, add)
+    if not sums[:, 0].all():
+        return False
+    count, mean, square = sums[:, 0], *(sums[:, 1:] / sums[:, :1]).T
+    gap, variance = mean[1 - owner] - mean[owner], np.sum(np.maximum(square - mean**2, 0) / count)
+    is_plain = count.min() > 1 and gap > _BACKWARD_DEVIATIONS * np.sqrt(variance)
+    return bool(is_plain and gap > _BACKWARD_GAP / count.sum())
+
+
+def _moments_by_class(chunks: tuple[Floats, Floats], share: Floats) -> Floats:
+    y, scores = chunks
+    return ((y == np.arange(2)[:, None]) & (share > 0)) @ scores ** np.arange(3)
 
 
 def _are_labels(summary: Summary, classes: Classes, want_scores: bool) -> bool:
@@ -239,8 +292,8 @@ def _class_of_one_column(classes: Classes, name: str) -> int | None:
         return None
     words = f" {' '.join(re.findall(r'[A-Z]?[a-z]+|[A-Z]+|[0-9]+', name)).casefold()} "
     # A name such as "model_1" or "fold a" says nothing of so short a class.
-    spelled = [_spelling(v) if isinstance(v, str) and len(v) > 1 else "\0" for v in classes.values]
-    found = [at for at in (0, 1) if f" {spelled[at]} " in words or _spelling(name) == spelled[at]]
+    spelled = [_words(v) if isinstance(v, str) and len(v) > 1 else "\0" for v in classes.values]
+    found = [at for at in (0, 1) if f" {spelled[at]} " in words or _words(name) == spelled[at]]
     if not found:
         marked = _ONE_COLUMN.fullmatch(name)
         return classes.find(marked["stem"]) if marked else None

@@ -21,7 +21,14 @@ from .answer import figures, present
 from .estimand import ask_score
 from .functions import Drift, require_predictions, warned_answer
 from .influence import PointEstimate
-from .question import Question, checked_drift, checked_level, open_arguments, pose
+from .question import (
+    Question,
+    checked_drift,
+    checked_level,
+    open_arguments,
+    pose,
+    require_fitted_without,
+)
 from .results import Basis, Estimate
 
 # Drift seldom makes a model better, so it lowers the coverage on average. So many of its standard
@@ -167,9 +174,9 @@ def predict_set(
     PredictionSets
     """
     question, threshold, coverage = _calibrate(metrics.chance_of_error, "chances", **locals())
-    assert question.estimand.classes is not None
+    classes: Any = question.estimand.classes
     included = 1 - question.test["predicted"].collect()[0][:, 1:] <= threshold
-    return PredictionSets(np.array(question.estimand.classes.values), included, level, coverage)
+    return PredictionSets(np.array(classes.values), included, level, coverage)
 
 
 def _as_columns(predicted: Any) -> Any:
@@ -188,6 +195,7 @@ def _calibrate(
     require_predictions(X_test, given["predicted"])
     level, drift = checked_level(given["level"]), checked_drift(given["drift"])
     metric = metrics.Metric("coverage", partial(metrics.quantile_of, error, level), reads)
+    require_fitted_without(given["weighter"], given, "train_batches")
     tables = open_arguments(X_train, X_test, given)
     question = pose(tables, partial(ask_score, metric=metric, most_columns=2))
     found = warned_answer(question, tables, given["weighter"])

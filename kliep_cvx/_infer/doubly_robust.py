@@ -7,7 +7,7 @@ expects of the test rows.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ _BIAS_OF_NOISE, _BIAS_OF_CORRECTION = 0.15, 0.2
 
 class _Sums(NamedTuple):
     weighted: Totals
-    plain: Totals | None  # of the training rows: under their own weights
+    plain: Any  # of the training rows, their `Totals` under their own weights; else None
     features: Floats
 
     def merged(self, other: "_Sums") -> "_Sums":
@@ -47,9 +47,10 @@ class Carried:
     rows: Rows  # those that the model saw
     pseudo_outcomes: Floats
     evidence: dict[tuple[int, int], Evidence]
-    model: OutcomeModel | None = None
-    expected: Floats | None = None
-    test: Totals | None = None  # of what the model expects
+    # These are None with margins.
+    model: Any = None
+    expected: Any = None  # by the model, of ``rows``
+    test: Any = None  # the `Totals` of what it expects of the test rows
 
 
 def carry(
@@ -68,7 +69,6 @@ def carry(
     else:
         known = sides.train.reduce(partial(_of_train, part, linearized, model), _Sums.merged)
     test = sides.test.reduce(partial(_of_test, model), _Sums.merged)
-    assert known.plain is not None
     n_metrics = linearized.n_metrics
     plain = known.plain._replace(sums=known.plain.sums[: 1 + n_metrics])
 
@@ -146,4 +146,4 @@ def _shrinkage(weighted: Totals, plain: Totals) -> Floats:
     """Take back what the weights add to the outcome model, as far as it is within their noise."""
     parts = weighted.by_slot[1:] / weighted.mass[:, None] - plain.by_slot[1:] / plain.mass[:, None]
     added, variance = weighted.means - plain.means, np.einsum("...k,...k", parts, parts)
-    return -added * variance / np.where(variance > 0, added**2 + variance, np.inf)
+    return -added * (variance / np.where(variance > 0, added**2 + variance, np.inf))

@@ -1,5 +1,7 @@
 """What the user asks: some metrics, and the outcomes and predictions as those read them."""
 
+import itertools
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +14,7 @@ from .._sampling.design import Tables
 from .._tables.stream import RowStream
 from .._types import Floats, is_number
 from . import metrics
-from .classes import Classes, read_predictions
+from .classes import Classes, facing_forward, read_predictions
 from .custom_metric import check_function, checked, custom_metric
 from .metrics import Linear, Metric, UndefinedError
 from .rows import Rows
@@ -141,7 +143,7 @@ def ask_mean(tables: Tables) -> Asked:
         )
         for k, name in enumerate(classes.names)
     )
-    commonest = classes.find((outcomes[0].counts or {}).most_common(1)[0][0])  # type: ignore[union-attr]
+    commonest = classes.find(Counter(outcomes[0].counts).most_common(1)[0][0])
     loss = partial(metrics.is_class, commonest or 0)
     estimand = Estimand(shares, tuple(classes.names), loss, are_shares=True)
     return Asked(estimand, *_coded_outcomes(tables, classes.code))
@@ -155,14 +157,14 @@ def ask_quantile(tables: Tables, q: Any) -> Asked:
     streams = _numbers(tables, outcomes)
     found = tuple(
         Metric(
-            "median" if level == 0.5 else f"{level:g} quantile",
+            "median" if level == 0.5 else f"{level:.12g} quantile",
             partial(metrics.quantile_of, metrics.outcome, float(level)),
             "numbers",
             bounds=_range(outcomes),
         )
         for level in dict.fromkeys(levels)
     )
-    keys = tuple(f"{level:g}" for level in dict.fromkeys(levels)) if np.ndim(q) else ()
+    keys = tuple(f"{level:.12g}" for level in dict.fromkeys(levels)) if np.iterable(q) else ()
     return Asked(Estimand(found, keys, metrics.outcome), *streams)
 
 
@@ -170,8 +172,8 @@ def ask_score(
     tables: Tables, metric: Any, positive: Any = None, threshold: Any = None, most_columns: int = 1
 ) -> Asked:
     """``most_columns`` is how many numbers a named metric takes as one row's prediction."""
-    is_list = not isinstance(metric, str | Metric) and np.iterable(metric)
-    given = [metrics.find_metric(m) if isinstance(m, str) else m for m in as_list(metric)]
+    is_list, listed = not isinstance(metric, str) and np.iterable(metric), as_list(metric)
+    given = [metrics.find_metric(m) if isinstance(m, str) else m for m in listed]
     for function in (m for m in given or [metric] if not isinstance(m, Metric)):
         check_function(function)
     reads = {m.reads for m in given if isinstance(m, Metric)}
@@ -190,6 +192,7 @@ def ask_score(
         classes, read = read_predictions(_classes(outcomes, asker), pairs, want_scores)
         classes = _with_positive(classes, positive, threshold)
         train, test = _coded_outcomes(tables, classes.code)
+        read = facing_forward(read, classes, train["y"]) if reads else read
         coded = [one.coded(classes, threshold, reads) for one in read]
         restore, loss = partial(_restore_classes, classes, read[0].form), _class_loss
         is_uniform = len({one.form for one in read}) == 1
@@ -209,8 +212,8 @@ def ask_score(
     found = [
         m if isinstance(m, Metric) else custom_metric(m, restore, bool(classes)) for m in given
     ]
-    keys = _distinct(
-        [g if isinstance(g, str) else m.name for g, m in zip(as_list(metric), found, strict=True)]
+    keys = distinct(
+        [g if isinstance(g, str) else m.name for g, m in zip(listed, found, strict=True)]
     )
     estimand = Estimand(tuple(found), keys if is_list else (), loss, len(pairs) // 2, classes)
     return Asked(estimand, train, test)
@@ -317,8 +320,7 @@ def _as_given(values: Floats, dtype: Any) -> Any:
     return cast
 
 
-def _distinct(names: list[str]) -> tuple[str, ...]:
-    return tuple(
-        f"{name} {names[: at + 1].count(name)}" if names.count(name) > 1 else name
-        for at, name in enumerate(names)
-    )
+def distinct(names: list[str]) -> tuple[str, ...]:
+    """Add a number to the names that occur more than once."""
+    numbers = {name: itertools.count(1) for name, times in Counter(names).items() if times > 1}
+    return tuple(f"{name} {next(numbers[name])}" if name in numbers else name for name in names)

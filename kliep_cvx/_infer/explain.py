@@ -45,6 +45,7 @@ class Attribution:
         grid = replace(self.grid, n_subgroups=1)
         own = self.train.subgroup == self.subgroup
         train, target = _alone(self.train[own]), self.pseudo_outcomes[own, None]
+        target = target - target[:1]  # so that a large constant adds no rounding
         names = list(dict.fromkeys(self.names))
         parts = _Parts(np.zeros(len(names)), [Influence()] * len(names))
         if np.count_nonzero(train.weighted) > 1 and self.features is not None:
@@ -136,7 +137,7 @@ def _of_margins(
     before = grid.totals(train, train.share, additive)
     residual = target[:, 0] - weight @ target - regressors.along(rows, slopes[:, 0])
     gaps = membership(owner, count, offset - train.share @ rows).toarray().T
-    scale = weight * residual if train.counts is None else weight * residual / np.sqrt(train.counts)
+    scale = weight * residual / np.sqrt(train.draws)
     pulled = regressors.along(rows, regressors.solve(gaps))
     moved = membership(grid.slot(train), grid.n_slots, scale) @ pulled
     sampled = before.influences()

@@ -11,7 +11,14 @@ from .._warnings import ConvergenceWarning, OverlapWarning
 from . import wording
 from .answer import Answer, answer, present
 from .estimand import Asked, ask_mean, ask_quantile, ask_score
-from .question import Question, checked_drift, checked_level, open_arguments, pose
+from .question import (
+    Question,
+    checked_drift,
+    checked_level,
+    open_arguments,
+    pose,
+    require_fitted_without,
+)
 
 Drift = Literal["auto"] | float
 
@@ -195,6 +202,7 @@ def require_predictions(X_test: Any, predicted: Any) -> None:
 
 def _estimate(ask: Callable[[Tables], Asked], X_train: Any, X_test: Any, **given: Any) -> Any:
     level, drift = checked_level(given["level"]), checked_drift(given["drift"])
+    require_fitted_without(given["weighter"], given, "arm", "train_batches")
     tables = open_arguments(X_train, X_test, given)
     return present(warned_answer(pose(tables, ask), tables, given["weighter"]), level, drift)
 

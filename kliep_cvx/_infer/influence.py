@@ -44,7 +44,7 @@ class Influence:
     def lean(self) -> float:
         """How much the variance grows for each unit that the figure does; 0 without skew."""
         variance, sampled = self.variance, self.parts.get(CLUSTERS, np.zeros(1))
-        return float((sampled * sampled) @ sampled / variance) if variance else 0.0
+        return float((sampled * sampled / variance) @ sampled) if variance else 0.0
 
     def __add__(self, other: "Influence") -> "Influence":
         shared = {

@@ -41,8 +41,6 @@ def from_labels(
     sides: Sides, estimand: Estimand, grid: Grid, carried: Carried
 ) -> tuple[dict[tuple[int, int], Labelled | str], str]:
     """Return each figure, or why the labels give none; and how the labelled rows were picked."""
-    assert carried.model is not None
-    assert carried.test is not None
     rows = sides.test.labelled()
     if not len(rows):
         return {}, "at random"
@@ -60,8 +58,8 @@ def from_labels(
     found: dict[tuple[int, int], Labelled | str] = dict(linearized.undefined)
     for at, linear in linearized.linears.items():
         metric, subgroup = at
-        clusters = rows.cluster[rows.subgroup == subgroup]
-        if len(np.unique(clusters)) < least and rows.counts is None:
+        own = replace(rows, coded=None)[rows.subgroup == subgroup]
+        if own.count_independent() < least:
             found[at] = _TOO_FEW
             continue
         assumed, curve, units = carried.estimates.get(at), linear.curve, 1.0
@@ -85,7 +83,7 @@ def from_labels(
             at,
         )
         change = labels.adjusted(1.0, math.inf) - assumed if assumed else PointEstimate(math.nan)
-        found[at] = Labelled(labels.adjusted(labels.slope, _PRIOR_FREEDOM), change, len(clusters))
+        found[at] = Labelled(labels.adjusted(labels.slope, _PRIOR_FREEDOM), change, len(own))
     return found, picked
 
 
@@ -144,7 +142,6 @@ class _Training(NamedTuple):
 
 
 def _like_these(carried: Carried, at: tuple[int, int], units: float) -> _Training:
-    assert carried.expected is not None
     weight = carried.rows.weighted
     own = (carried.rows.subgroup == at[1]) & (weight > 0)
     own = own if own.sum() >= _OWN_SHAPE_ROWS else weight > 0
@@ -154,10 +151,12 @@ def _like_these(carried: Carried, at: tuple[int, int], units: float) -> _Trainin
 
 def _chances(sides: Sides, rows: Rows, model: OutcomeModel) -> tuple[Floats, str]:
     if rows.chance is not None:
+        if gaps := np.count_nonzero(np.isnan(rows.chance)):
+            raise ValueError(f"label_chance is missing on {gaps:,} labelled rows. Give each one.")
         return rows.chance, "with the chances in label_chance"
     everyone = sides.test.for_model
     others = everyone[np.isnan(everyone.y) & (everyone.share > 0)]
-    share = 1 - len(others) / np.count_nonzero(everyone.share)
+    share = 1 - others.draws.sum() / everyone.draws[everyone.share > 0].sum()
     share = share if sides.test.is_whole else len(rows) / sides.test.stream.n_rows
     try:
         weights = selection_weights(sides, rows, others, share, partial(_what_matters, model))
@@ -173,7 +172,9 @@ def _chances(sides: Sides, rows: Rows, model: OutcomeModel) -> tuple[Floats, str
 
 def _what_matters(model: OutcomeModel, rows: Rows) -> dict[str, Any]:
     """Return what else a row may have been picked by."""
-    found = {"the expected outcome": model.predict(rows)[:, 0], "test_weight": rows.share}
+    found = {"the expected outcome": model.predict(rows)[:, 0]}
+    if rows.counts is None:
+        found["test_weight"] = rows.share
     if model.inputs.has_subgroups:
         found["by"] = pa.array(rows.subgroup).dictionary_encode()
     for name in ("predicted", "baseline"):

@@ -23,9 +23,17 @@ from .answer import Answer, answer, present
 from .batch_table import Monitoring
 from .estimand import ask_mean, ask_score
 from .functions import Drift
-from .question import Question, checked_drift, checked_level, open_arguments, pose, with_history
+from .question import (
+    Question,
+    checked_drift,
+    checked_level,
+    open_arguments,
+    pose,
+    require_fitted_without,
+    with_history,
+)
 from .results import Estimate
-from .values import MISSING, Categories, on_the_wall_clock, take_column, without_column
+from .values import MISSING, Categories, on_the_wall_clock, take_column, width, without_column
 
 TOO_FEW, FAILED = "too few rows", "not compared"
 _LEAST_ROWS = 10  # with fewer, "no shift" would say nothing
@@ -105,25 +113,21 @@ def monitor(
     given = dict(locals(), by=None)
     level, allowance = checked_level(level), checked_drift(drift)
     weighter = KLIEP() if weighter is None else unwrap(weighter)
+    if by is None or X_test is None:
+        raise ValueError("monitor needs X_test, and in by each test row's batch or date.")
     tables = _open(as_container(X_train), as_container(X_test), by, given)
     if is_fitted(weighter) and any(f.weighted or f.grouped for f in weighter._result.fingerprints):
+        require_fitted_without(weighter, given | {"by": by}, "by", "train_batches")
         tables = with_own_design(weighter, tables)
     question = _pose(tables, given)
-    categories = Categories.learn([tables.values["batches"]], period)
-    batches = _rows_by_name(tables.values["batches"], categories)
+    categories = Categories.learn([tables.values["by of X_test"]], period)
+    batches = _rows_by_name(tables.values["by of X_test"], categories)
     if len(batches) > max(_FEW_BATCHES, sum(map(len, batches.values())) / 2) and period is None:
         raise ValueError(
             f"by has {len(batches):,} different values in {tables.sides[1].n_rows:,} rows. Give "
             "labels that many rows share, or dates."
         )
-    own_rows: dict[str, Indices] = {}
-    pooled = question
-    if (stream := tables.values.get("own batches")) is not None:
-        past = Categories.learn([stream], categories.period)
-        own_rows = {} if categories.are_periods else _rows_by_name(stream, past)
-        is_history = 2 <= len(past.names) <= stream.n_rows / 2
-        if question and is_history and "batch" not in question.train:
-            pooled = with_history(question, stream, past)
+    own_rows, pooled = _training_batches(tables, categories, question)
     jobs = (
         _job(tables, own_rows.get(name), rows, question if name in own_rows else pooled, weighter)
         for name, rows in batches.items()
@@ -142,7 +146,7 @@ def _open(X_train: Any, X_test: Any, by: Any, given: dict[str, Any]) -> Tables:
     if np.isscalar(by):
         key, by = by, take_column(X_test, by, "by", "X_test")
         names = column_names(X_train)
-        if str(key) in names if names else X_train.shape[1:] == X_test.shape[1:]:
+        if str(key) in names if names else width(X_train) == width(X_test):
             own = on_the_wall_clock(take_column(X_train, key, "by", "X_train"))
             X_train = without_column(X_train, key)
         X_test = without_column(X_test, key)
@@ -152,17 +156,17 @@ def _open(X_train: Any, X_test: Any, by: Any, given: dict[str, Any]) -> Tables:
             and own is not None
         ):
             given["train_batches"] = None  # that column is the history already
-    given |= {"batches": on_the_wall_clock(by), "own batches": own}
+    given |= {"by of X_test": on_the_wall_clock(by), "by of X_train": own}
     return open_arguments(X_train, X_test, given, collect=True)
 
 
 def _pose(tables: Tables, given: dict[str, Any]) -> Question | None:
     predicted, metric = given["predicted"], given["metric"]
-    if (predicted is None) != (metric is None) or (
-        given["baseline"] is not None and metric is None
-    ):
-        raise ValueError("A score needs both predicted and metric, and a baseline needs a score.")
-    if all(given[name] is None for name in ("y_train", "y_test", "predicted", "train_batches")):
+    for name in ("predicted", "metric", "baseline", "positive", "threshold"):
+        if given[name] is not None and (predicted is None or metric is None):
+            raise ValueError(f"{name} is for a score, which needs both predicted and metric.")
+    of_estimates = "y_train", "y_test", "label_chance", "predicted", "train_batches"
+    if all(given[name] is None for name in of_estimates):
         return None
     options = {name: given[name] for name in ("metric", "positive", "threshold")}
     question = pose(tables, ask_mean if predicted is None else partial(ask_score, **options))
@@ -171,6 +175,20 @@ def _pose(tables: Tables, given: dict[str, Any]) -> Question | None:
             "monitor follows one figure. Give one metric, or compare y_train with one class."
         )
     return question
+
+
+def _training_batches(
+    tables: Tables, categories: Categories, question: Question | None
+) -> tuple[dict[str, Indices], Question | None]:
+    """Return the training rows of each batch that has its own, and the question for the others."""
+    if (stream := tables.values.get("by of X_train")) is None:
+        return {}, question
+    past = Categories.learn([stream], categories.period)
+    rows = {} if categories.are_periods else _rows_by_name(stream, past)
+    own_rows = {name: rows[own] for name in categories.names if (own := past.find(name)) in rows}
+    if question and "batch" not in question.train and 2 <= len(past.names) <= stream.n_rows / 2:
+        question = with_history(question, stream, past)
+    return own_rows, question
 
 
 def _rows_by_name(stream: Any, categories: Categories) -> dict[str, Indices]:

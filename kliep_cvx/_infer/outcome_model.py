@@ -157,7 +157,7 @@ class OutcomeModel:
         Also return that times the residuals. Both are metrics x gaps x slots.
         """
         weight = _fit_weights(rows)
-        weight = weight * len(_as_draws(rows)) / weight.sum() / np.sqrt(_counts(rows))
+        weight = weight * len(_as_draws(rows)) / weight.sum() / np.sqrt(rows.draws)
         centered = self.ridge.features.of(self.inputs.of(rows)) - self.ridge.center
         slot, size, gram = self.grid.slot(rows), self.grid.n_slots, self.ridge.gram
         shares, parts = np.empty((2, len(self.scale), len(gaps), size))
@@ -200,7 +200,8 @@ def fit_outcome_model(
     lines = ridge.by_fold(coded)
     held = weight * (fold == np.arange(len(lines))[:, None])
     fitted, left = weight - held, targets[:, -1] - lines[..., -1]
-    rest, levels = np.zeros(left.shape), [[] for _ in lines]  # type: ignore[var-annotated]
+    rest = np.zeros(left.shape)
+    levels: list[list[Any]] = [[] for _ in lines]
     for column in np.flatnonzero(is_text).tolist():
         if np.nanmax(cells := coded[:, column], initial=0) >= _MANY_LEVELS:
             for k, own in enumerate(levels):
@@ -225,13 +226,9 @@ def _fit_weights(rows: Rows) -> Floats:
     return np.sqrt(rows.share * rows.weighted)
 
 
-def _counts(rows: Rows) -> Floats:
-    return np.ones(len(rows)) if rows.counts is None else rows.counts
-
-
 def _as_draws(rows: Rows) -> Indices:
     """Return the positions of the rows that have weight, each once for every draw that it is."""
-    counts = _counts(rows) * (rows.weighted > 0)
+    counts = rows.draws * (rows.weighted > 0)
     times = np.ceil(counts * min(1, MODEL_ROWS / counts.sum())).astype(np.intp)
     return np.repeat(np.arange(len(rows)), times)
 

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._sampling.design import Design, Tables, open_tables
+from .._sklearn.kliep import KLIEP
+from .._sklearn.weighter import unwrap
 from .._tables.frames import column_names
 from .._types import is_number
 from .estimand import Asked, Estimand, Streams
@@ -18,6 +20,7 @@ from .values import (
     one_column,
     summarize,
     take_column,
+    width,
     without_column,
 )
 
@@ -61,8 +64,8 @@ def open_arguments(
     X_train: Any, X_test: Any, given: dict[str, Any], collect: bool = False
 ) -> Tables:
     """Line up what ``given`` holds under the names of the public functions' arguments."""
-    train = {name: given.get(name) for name in ("y_train", "own batches")}
-    test = {name: given.get(name) for name in ("y_test", "label_chance", "batches")}
+    train = {name: given.get(name) for name in ("y_train", "by of X_train")}
+    test = {name: given.get(name) for name in ("y_test", "label_chance", "by of X_test")}
     for name in ("predicted", "baseline"):
         if (pair := given.get(name)) is not None:
             if not isinstance(pair, tuple | list) or len(pair) != 2 or any(p is None for p in pair):
@@ -76,12 +79,24 @@ def open_arguments(
     for name in ("arm", "train_batches"):
         if np.isscalar(labels := given.get(name)):  # it is no column to weigh by
             key, labels = labels, take_column(X_train, labels, name, "X_train")
-            has_it = column_names(X_test) or getattr(X_test, "shape", ())[1:] == X_train.shape[1:]
+            has_it = column_names(X_test) or width(X_test) == width(X_train)
             X_test = without_column(X_test, key) if has_it else X_test
             X_train = without_column(X_train, key)
         train[name] = None if labels is None else on_the_wall_clock(labels)
     design = Design(*map(given.get, Design._fields))
     return open_tables(X_train, X_test, design, train, test, collect)
+
+
+def require_fitted_without(weighter: Any, given: dict[str, Any], *arguments: str) -> None:
+    """Refuse a fitted weighter that reads a column which one of the ``arguments`` takes out."""
+    weighter = weighter if weighter is None else unwrap(weighter)
+    names = getattr(weighter, "feature_names_in_", ()) if isinstance(weighter, KLIEP) else ()
+    for name in arguments:
+        if isinstance(key := given.get(name), str) and key in names:
+            raise ValueError(
+                f"The weighter was fitted with the column {key!r}, which as {name} is not weighed "
+                "by. Fit it without that column, or pass an unfitted one."
+            )
 
 
 def _subgroups(X_train: Any, X_test: Any, by: Any) -> tuple[Any, Any]:
@@ -156,10 +171,10 @@ def _chances(tables: Tables) -> Any:
             "label_chance says how the rows in y_test were picked, so it needs y_test."
         )
     stream = one_column(tables.values["label_chance"])
-    found = summarize(stream, count=False)
+    found = summarize(stream, gaps=True, count=False)
     if not (found.are_numbers and found.low > 0 and found.high <= 1):
         raise ValueError(
-            "label_chance must be above 0 and at most 1 on every test row. Nothing stands for rows "
+            "label_chance must be above 0 and at most 1. Nothing stands for test rows "
             "that could not have been labelled, so leave those out of X_test."
         )
     return stream.then(number, 1)

@@ -31,8 +31,7 @@ class Residuals:
     @cached_property
     def variances(self) -> Floats:
         """Return metrics x subgroups."""
-        squares = self.centered**2
-        draws = np.ones(len(squares)) if self.rows.counts is None else self.rows.counts
+        squares, draws = self.centered**2, self.rows.draws
         size = sum_by(self.rows.subgroup, draws * (self._share > 0), self.n_subgroups)[:, None]
         pooled = size * (self._means @ squares) + _PRIOR_ROWS * self.pooled
         return (pooled / (size + _PRIOR_ROWS)).T

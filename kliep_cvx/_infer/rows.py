@@ -15,6 +15,7 @@ import numpy as np
 from .._sampling.recurrence import with_inferred_clusters
 from .._sklearn.weighing import Fit
 from .._tables.keys import scramble
+from .._tables.schema import Column
 from .._tables.stream import RowStream, side_by_side
 from .._types import Floats, Indices
 
@@ -54,6 +55,15 @@ class Rows:
     def weighted(self) -> Floats:
         """Each row's share once the rows stand for the test population."""
         return self.share if self.weight is None else self.share * self.weight
+
+    @property
+    def draws(self) -> Floats:
+        """How many draws each row stands for."""
+        return np.ones(len(self)) if self.counts is None else self.counts
+
+    def count_independent(self) -> float:
+        """Return the number of clusters, or in a table of counts that of the draws."""
+        return len(np.unique(self.cluster)) if self.counts is None else float(self.counts.sum())
 
     def with_shares(self, share: Floats) -> Self:
         return replace(self, share=share / share.sum(), weight=None)
@@ -115,8 +125,14 @@ class Sides:
     n_clusters: int
 
     @property
+    def columns(self) -> Sequence[Column]:
+        """Those of `Rows.coded`."""
+        result: Any = self.fit.weighter._result
+        return self.fit.samples.schema.columns if self.test else result.schema.balanced
+
+    @property
     def is_text(self) -> list[bool]:
-        return [column.kind == "text" for column in self.fit.samples.schema.columns]
+        return [column.kind == "text" for column in self.columns]
 
     @property
     def column_names(self) -> tuple[str, ...]:

@@ -5,9 +5,9 @@ One pass learns what a stream holds, and a step then turns its cells into number
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -24,7 +24,7 @@ PERIODS = "day", "week", "month", "quarter", "year"
 MISSING = "(missing)"
 MOST_VALUES = 20_000  # more are not counted: they are no classes, subgroups or batches
 _MOST_PERIODS = 36  # a table that fits a screen; a year of dates is then cut into months
-_PERIOD_NAME = re.compile(r"(19|2[01])\d\d($|[-/ ]?[QWH]\d|-\d\d)")
+_PERIOD_NAME = re.compile(r"(19|20)\d\d($|[-/ ]?[QWH]\d|-\d\d)")
 
 
 class Summary(NamedTuple):
@@ -138,14 +138,24 @@ def _merged(one: Summary, two: Summary) -> Summary:
 def take_column(table: Any, key: Any, argument: str, role: str) -> Any:
     """Return the column that ``key`` names; of a table without names, ``key`` is a position."""
     names = column_names(table)
-    if names is None and isinstance(key, int | np.integer) and getattr(table, "ndim", 0) == 2:
-        return table[:, key]
+    if names is None and isinstance(key, int | np.integer):
+        if -width(table) <= key < width(table):
+            return table[:, key]
+        raise ValueError(
+            f"{argument} can be a column's position only in a 2-D array that has it, got {key}."
+        )
     if names is None or str(key) not in names:
         hint = suggestion(str(key), names) or f" Its columns: {listed(names)}." if names else ""
         raise ValueError(
             f"{argument} must be a column of {role} or a label for each row, got {key!r}.{hint}"
         )
     return table.iloc[:, [names.index(str(key))]] if hasattr(table, "iloc") else table[str(key)]
+
+
+def width(table: Any) -> int:
+    """Return the number of columns of a frame or a 2-D array, and 0 for anything else."""
+    shape = getattr(table, "shape", ())
+    return shape[1] if len(shape) == 2 else 0
 
 
 def without_column(table: Any, key: Any) -> Any:
@@ -171,9 +181,26 @@ def on_the_wall_clock(labels: Any) -> Any:
     return labels
 
 
+def folded(name: str) -> str:
+    """Return what a label has in common with the other ways to write it."""
+    name = name.strip().casefold()
+    return {"true": "1", "false": "0"}.get(name, name)
+
+
+def _by_folded(names: Iterable[str]) -> dict[str, str | None]:
+    """Return each name under its folded form; None where several have that form."""
+    found: dict[str, str | None] = {}
+    for name in names:
+        found[folded(name)] = None if folded(name) in found else name
+    return found
+
+
 @dataclass(frozen=True)
 class Categories:
-    """The subgroups, arms or batches, in order. Dates are cut into periods."""
+    """The subgroups, arms or batches, in order. Dates are cut into periods.
+
+    A label of a later stream that differs from an earlier one only in case is that label.
+    """
 
     names: tuple[str, ...]
     period: str | None
@@ -184,9 +211,10 @@ class Categories:
             raise ValueError(f"period must be one of {', '.join(PERIODS)}, got {period!r}.")
         found = _Labels({}, np.empty(0), False)
         for stream in streams:
-            found = found.merged(
-                one_column(stream).reduce(partial(_labels, period), _Labels.merged)
-            )
+            own = one_column(stream).reduce(partial(_labels, period), _Labels.merged)
+            known = _by_folded(found.order)
+            new = {name: key for name, key in own.order.items() if not known.get(folded(name))}
+            found = found.merged(own._replace(order=new))
         if period is not None and found.order:
             raise ValueError("period needs dates. Convert them first, as with pd.to_datetime.")
         if len(found.order) > MOST_VALUES or (found.order and len(found.days)):
@@ -204,16 +232,27 @@ class Categories:
             cuts = {own: list(dict.fromkeys(_period_names(found.days, own))) for own in tried}
             period = next((own for own in tried if len(cuts[own]) <= _MOST_PERIODS), tried[-1])
             names = cuts[period]
-        return cls((*names, MISSING) if found.has_gaps else tuple(names), period)
+        if found.has_gaps or MISSING in names:
+            names = [*(name for name in names if name != MISSING), MISSING]
+        return cls(tuple(names), period)
 
     @property
     def are_periods(self) -> bool:
         return all(name == MISSING or _PERIOD_NAME.match(name) for name in self.names)
 
+    @cached_property
+    def _places(self) -> tuple[dict[Any, int], dict[str, str | None]]:
+        return {name: at for at, name in enumerate(self.names)}, _by_folded(self.names)
+
+    def find(self, name: str) -> str | None:
+        """Return the name that is this one, or else the only one that is written alike."""
+        place, alike = self._places
+        return name if name in place else alike.get(folded(name))
+
     def code(self, table: Table) -> Floats:
-        place = {name: at for at, name in enumerate(self.names)}
+        place = self._places[0]
         if self.period is None:
-            return looked_up(lambda value: place[level_name(value)], len(place) - 1, table)
+            return looked_up(lambda v: place[self.find(level_name(v))], len(place) - 1, table)
         days, index = np.unique(np.floor(columns_of(table)[0].numbers()), return_inverse=True)
         names = _period_names(days[~np.isnan(days)], self.period)
         return np.array([*map(place.__getitem__, names), len(place) - 1], dtype=float)[index]

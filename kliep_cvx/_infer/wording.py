@@ -10,6 +10,7 @@ from .metrics import Metric
 
 _NOTABLE_UNMATCHED = 0.05
 _STRAY_ROWS = 10  # so many rows of one sample can fall outside the other by chance
+_ROUNDING = 1e-15
 _FEW_CLUSTERS = 20  # below this, t quantiles no longer make up for skewed outcomes
 
 _DRIFT = "The interval allows for drift, a change in how the outcome depends on the columns,"
@@ -85,7 +86,8 @@ def unmatched_rows(share: float, cause: str) -> str:
 
 def doubts(figure: PointEstimate, labelled: bool) -> Iterator[str]:
     count = min(figure.population.freedom + 1, figure.support)
-    if not figure.population.variance and figure.support < float("inf"):
+    is_constant = figure.population.variance**0.5 <= _ROUNDING * abs(figure.value)
+    if is_constant and figure.support < float("inf"):
         rows = "labelled" if labelled else "training"
         yield f"The {rows} rows all give the same result, so they show nothing of the noise."
     elif count < _FEW_CLUSTERS:

@@ -166,6 +166,7 @@ def test_many_predicted_classes_take_one_column_each(score):
         (BIRDS[OF_THREE], [pd.DataFrame(THREE[0], columns=BIRDS), THREE[1]], {}, "Name them alike"),
         (np.where(np.arange(90), "a", ""), TWO, {}, "y_train is missing on 1"),
         (OF_TWO, TWO, {"y_test": np.where(np.arange(90) < 9, 1, -1)}, "NaN or None"),
+        (OF_TWO, (TWO[0][:, 1], TWO[1].argmax(axis=1)), {}, "of one kind"),
         (OF_TWO, TWO, {"positive": "yes"}, "one of the classes"),
         (OF_THREE, THREE, {"threshold": 0.3}, "needs the positive one"),
         (OF_TWO, TWO, {"metric": ["mae", "f1"]}, "two calls"),
@@ -176,3 +177,31 @@ def test_many_predicted_classes_take_one_column_each(score):
 def test_what_is_ambiguous_is_refused(score, y, predicted, more, message):
     with pytest.raises(ValueError, match=message):
         score(y, predicted, **{"metric": "accuracy"} | more)
+
+
+@pytest.mark.parametrize("column", [0, 1])
+def test_an_unnamed_column_may_be_of_the_positive_class(score, column):
+    y = np.array(["stayed", "churned"])[OF_TWO]
+    found = score(y, [p[:, column] for p in TWO], "average_precision", positive="churned")
+    assert found.uncorrected == pytest.approx(metrics.average_precision_score(OF_TWO, TWO[0][:, 1]))
+
+
+@pytest.mark.parametrize(
+    ("classes", "name"), [(["stayed", "churned"], None), (["no", "yes"], "no_show"), ([1, 2], "p1")]
+)
+def test_a_column_that_runs_against_its_class_is_refused(score, classes, name):
+    y = np.array(classes)[OF_TWO]
+    with pytest.raises(ValueError, match=f"name the column 'p_{classes[1]}'"):
+        score(y, [pd.Series(p[:, 1], name=name) for p in TWO], "roc_auc")
+    found = score(y, [pd.Series(p[:, 1], name=f"p_{classes[1]}") for p in TWO], "roc_auc")
+    assert found.uncorrected > 0.9
+
+
+def test_a_model_without_skill_is_not_taken_for_a_reversed_one(score):
+    left_out = (OF_TWO.sum() - OF_TWO) / 89
+    assert score(OF_TWO, (left_out, np.full(90, OF_TWO.mean())), "roc_auc").uncorrected == 0
+
+
+def test_a_digit_does_not_name_the_text_false(score):
+    y = np.array(["false", "true"])[OF_TWO]
+    assert score(y, [pd.Series(p[:, 1], name="model_0") for p in TWO], "roc_auc").uncorrected > 0.9

@@ -1,0 +1,91 @@
+"""Labels written in two ways, names that collide, arms that cover too little, extreme outcomes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from estimate_samples import balanced, labelled, shifted
+
+from kliep_cvx import KLIEP, LogLinearKLIEP, estimate_mean, estimate_quantile, monitor
+
+X_train, X_test, y_train, y_test = shifted(n=120)
+SIDE = np.arange(120) % 2
+TOWNS = np.array(["north", "south"])[SIDE]
+
+
+@pytest.fixture(scope="module")
+def given():
+    return {"X_train": X_train, "X_test": X_test, "weighter": balanced(X_train, X_test)}
+
+
+@pytest.mark.parametrize("by", [(TOWNS, np.char.upper(TOWNS)), (SIDE, SIDE == 1)])
+def test_a_label_written_in_two_ways_is_one_subgroup(given, by):
+    found, alike = (estimate_mean(**given, y_train=y_train, by=own) for own in (by, (SIDE, SIDE)))
+    assert [one.value for one in found.values()] == pytest.approx([alike[0].value, alike[1].value])
+
+
+def test_a_batch_finds_its_own_training_rows_whatever_their_case():
+    train, test = (pd.DataFrame({"x": X[:, 0], "town": TOWNS}) for X in (X_train, X_test))
+    test["town"] = test.town.str.title()
+    table = monitor(train, test, "town", y_train=y_train + 9 * SIDE, weighter=LogLinearKLIEP())
+    assert table.estimates["South"].uncorrected == pytest.approx(y_train[1::2].mean() + 9)
+
+
+def test_names_that_collide_lose_no_figure(given):
+    by, arm = np.array(["a", "a, b"])[SIDE], np.repeat(["b, c", "c"], 60)
+    assert len(estimate_mean(**given, y_train=y_train, by=(by, by), arm=arm)) == 4
+    assert len(estimate_quantile(**given, y_train=y_train, q=[0.9999991, 0.9999992])) == 2
+    by = [None, "(missing)", "z"] * 40
+    assert list(estimate_mean(**given, y_train=y_train, by=(by, by))) == ["z", "(missing)"]
+
+
+def test_an_arm_that_lacks_a_kind_of_row_has_no_estimate_from_margins_or_counts():
+    X = pd.DataFrame({"x": X_train[:, 0], "town": TOWNS})
+    raked = LogLinearKLIEP().fit(X, margins={"x": 0.3, "town": {"north": 0.6, "south": 0.4}})
+    counts = pd.DataFrame({"town": ["north", "south"] * 2, "sex": list("ffmm")})
+    design = {"train_weight": [300, 200, 100, 400], "test_weight": [200, 300, 200, 300]}
+    for found in (
+        estimate_mean(X, None, y_train, arm=TOWNS, weighter=raked),
+        estimate_mean(counts, counts, [1, 2, 3, 4], arm=counts.town, **design),
+    ):
+        assert np.isnan(found["north"].value)
+        assert "resemble none" in found["north"].cautions[0]
+
+
+def test_a_constant_outcome_says_so_and_has_nothing_to_explain(given):
+    found = estimate_mean(**given, y_train=np.full(120, 5.0))
+    assert "all give the same result" in found.cautions[0]
+    assert max(part.high - part.low for part in found.explain().values()) < 1e-9
+
+
+def test_huge_outcomes_scale(given):
+    small, huge = (estimate_mean(**given, y_train=y_train * unit) for unit in (1, 1e140))
+    assert (huge.value, huge.high) == pytest.approx((1e140 * small.value, 1e140 * small.high))
+
+
+def test_only_labelled_rows_need_their_chance(given):
+    asked = given | {"y_train": y_train, "y_test": labelled(y_test, 40)}
+    chance = np.full(120, 1 / 3)
+    some, every = (estimate_mean(**asked, label_chance=c) for c in (labelled(chance, 40), chance))
+    assert some.high == pytest.approx(every.high)
+    with pytest.raises(ValueError, match="missing on 10 labelled rows"):
+        estimate_mean(**asked, label_chance=labelled(chance, 30))
+
+
+@pytest.mark.parametrize(
+    ("function", "more", "message"),
+    [
+        (estimate_mean, {"by": 0}, "No label in by is on both"),
+        (estimate_mean, {"by": 7}, "position"),
+        (monitor, {"by": None}, "needs X_test, and in by"),
+        (monitor, {"by": SIDE, "positive": 1}, "positive is for a score"),
+    ],
+)
+def test_a_question_without_an_answer_is_refused(given, function, more, message):
+    with pytest.raises(ValueError, match=message):
+        function(**given, y_train=y_train, **more)
+
+
+def test_a_weighter_that_was_fitted_to_the_arm_is_refused():
+    train, test = (pd.DataFrame({"x": X[:, 0], "arm": SIDE}) for X in (X_train, X_test))
+    with pytest.raises(ValueError, match="Fit it without that column"):
+        estimate_mean(train, test, y_train, arm="arm", weighter=KLIEP(1.0).fit(train, test))
