@@ -39,7 +39,8 @@ _ASIDE = {
 # To tell a row of totals from data.
 _ANY_TOTAL = rf"(?i)\b{SUM}\b|^\W*(all|overall)\b"  # also "North total", but also "Total Recall"
 _AVERAGE = r"^\W*(averages?|avg|mean|median|mittelwert|durchschnitt|moyenne|promedio)\W*$"
-_SUMMARY = f"{TOTAL}|{_AVERAGE}"
+_SPREAD = r"^\W*(count|minimum|maximum|std|st(an)?d?(ard)?\.? ?dev(iation)?)\W*$"  # Max is a name
+_SUMMARY = f"{TOTAL}|{_AVERAGE}|{_SPREAD}"
 _EDGE = 5  # rows at each end; room for a total, an average, a least, a most and a count
 _ROUNDING = 1e-3  # of a sum, against the sum of cells that were rounded for display
 _CHANCE = 3e-5  # of one match without a label; a clean file is then refused once in 1,000 at most

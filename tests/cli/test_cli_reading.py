@@ -382,6 +382,11 @@ def test_totals_are_refused_wherever_they_stand(label, signed):
             read(pd.concat(parts).to_csv(index=False))
 
 
+def test_a_row_of_counts_is_refused():
+    with pytest.raises(ValueError, match="data row 301 holds totals"):
+        read("shop,x\n" + "a,1\nb,2\nc,4\n" * 100 + "Count,300\n")
+
+
 def test_averages_and_subtotals_are_refused():
     table = sales().replace({"Total Care": "East"})
     with pytest.raises(ValueError, match="data row 41 holds totals or averages"):
