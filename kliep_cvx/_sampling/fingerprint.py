@@ -131,7 +131,7 @@ def _may_be_own(now: Identity, fitted: Fingerprint) -> bool:
     if 0 < own @ own < 2 * fitted.n_rows:  # beyond that, rows repeat, and so are shared by chance
         other = _sketch(now.keys, len(own))
         shared, whole = own @ other, min(n_rows, fitted.n_rows)
-        product = fitted.n_rows * max(other @ other, n_rows)
+        product = fitted.n_rows * max(float(other @ other), n_rows)
         if_none, if_all = _SURE * np.sqrt(np.array([product, product + whole**2]) / len(own))
         if shared > if_none or shared < whole - if_all:
             return bool(2 * shared > whole)

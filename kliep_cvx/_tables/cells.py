@@ -65,11 +65,6 @@ class Cells:
         merged = [names.setdefault(level_name(value), len(names)) for value in values]
         return list(names), np.array([*merged, -1])[index]
 
-    def to_list(self) -> list[str | None]:
-        """Return the name of each row's value, or None where it is missing."""
-        names, index = self.levels()
-        return list(np.array([*names, None], dtype=object)[index])
-
     def could_be(self, kind: str) -> bool:
         """Tell whether the values are all of a kind, even if they are stored as categories."""
         if self.kind == "text" and kind != "text":
