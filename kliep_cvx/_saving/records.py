@@ -339,7 +339,7 @@ _KERNEL_MODEL = record(
     .or_null()
     .under("diagnostics.center_rows"),
     scale=floats(_n_columns, within=NOT_NEGATIVE.or_nan()).under("diagnostics.scale"),
-    fresh_mean=number(POSITIVE),
+    fresh_mean=number(POSITIVE).under("predictor.fresh_mean"),
     solution=record(
         Solution,
         x=floats(lambda at: len(at.ratio.basis), within=SHARE).must(
