@@ -247,11 +247,15 @@ def _doubts(sides: Sides, carried: Carried) -> Iterator[tuple[str, bool]]:
 
 
 def figures(
-    found: Answer, drift: float | None, earlier: Sequence[Observed] = ()
+    found: Answer,
+    drift: float | None,
+    earlier: Sequence[Observed] = (),
+    beside: Sequence[Observed] = (),
 ) -> list[tuple[PointEstimate, str | None]]:
     """Allow for drift, by the best evidence unless it is given. Return each figure's source too.
 
-    ``earlier`` is what the labels of earlier batches showed of a lone figure.
+    ``earlier`` is what the labels of earlier batches showed of a lone figure, and ``beside`` what
+    those of other segments did, which are in no order.
     """
     typical = typical_drift(found.report, found.estimand.n_models > 0, any(found.findings[0].part))
     others: dict[int, list[Observed]] = {}
@@ -267,8 +271,10 @@ def figures(
         elif not found.report.n_test or finding.evidence is None:
             allowed.append((figure, None))
         else:
-            in_order = bool(earlier) or (found.are_periods and not others[finding.metric])
-            labelled = [*earlier, *others[finding.metric]]
+            in_order = bool(earlier) or (
+                found.are_periods and not (beside or others[finding.metric])
+            )
+            labelled = [*beside, *earlier, *others[finding.metric]]
             allowed.append(with_drift(figure, finding.evidence, typical, labelled, in_order))
     own, sources = zip(*allowed, strict=True)
     return list(zip(_consistent(found.estimand, own), sources, strict=True))
@@ -291,12 +297,12 @@ def _consistent(estimand: Estimand, every: Sequence[PointEstimate]) -> list[Poin
 
 
 def present(
-    found: Answer, level: float, drift: float | None, earlier: Sequence[Observed] = ()
+    found: Answer, level: float, drift: float | None, **history: Sequence[Observed]
 ) -> Estimate | Estimates:
     estimand, call, every = found.estimand, uuid4().int, []
     assumed = _consistent(estimand, [finding.assumed for finding in found.findings])
     for finding, alone, (figure, source) in zip(
-        found.findings, assumed, figures(found, drift, earlier), strict=True
+        found.findings, assumed, figures(found, drift, **history), strict=True
     ):
         own = _estimate(found, replace(finding, assumed=alone), figure, source, level, call)
         every.append(replace(own, drift=drift) if drift and finding.evidence else own)

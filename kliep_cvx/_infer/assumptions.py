@@ -33,6 +33,7 @@ _LEAST_CHECKED = 100
 _IN_SAMPLE_RATIO, _IN_SAMPLE_DEVIATIONS = 1.25, 3.3
 _FLAWLESS, _FLAWLESS_RATIO = 0.9, 1.15  # less will do if they explain this much of the outcome
 _TOO_RIGHT = 1.1  # a slope; it is 1 for a calibrated model, and about 1.5 for a forest on its rows
+_WIDER = 3.0  # times the training range: test predictions that span more are in other units
 _LEAST_EXPLAINED = 0.25  # of the outcome's own residual variance
 
 
@@ -99,6 +100,7 @@ def require_out_of_sample(sides: Sides, of_classes: bool) -> None:
     for name in ("predicted", "baseline"):
         if getattr(train, name) is not None:
             own, later = (replace(rows, predicted=getattr(rows, name)) for rows in (train, test))
+            _require_one_scale(name, own.predicted[:, -1], later.predicted[:, -1])
             if _compare(own, later, sides.is_text, of_classes).is_in_sample:
                 raise ValueError(
                     f"{name}[0] follows y_train far more closely than {name}[1] could follow its "
@@ -106,6 +108,16 @@ def require_out_of_sample(sides: Sides, of_classes: bool) -> None:
                     "them says nothing of new ones. Pass out-of-sample predictions, as from "
                     "cross_val_predict, or rows that the model never saw."
                 )
+
+
+def _require_one_scale(name: str, train: Floats, test: Floats) -> None:
+    outside = np.mean((test < train.min()) | (test > train.max()))
+    if outside > 0.5 and np.ptp(test) > _WIDER * np.ptp(train):
+        raise ValueError(
+            f"{name}[1] runs from {test.min():.3g} to {test.max():.3g}, but {name}[0] only from "
+            f"{train.min():.3g} to {train.max():.3g}, although the rows are alike. Give both on "
+            "one scale, and from the same kind of model."
+        )
 
 
 class _Comparison(NamedTuple):

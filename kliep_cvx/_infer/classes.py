@@ -56,9 +56,10 @@ class Classes:
             return classes
         labels = {value: n for value, n in y_test.counts.items() if not classes._is_gap(value)}
         new = classes._unknown(labels)
-        if sum(map(labels.__getitem__, new)) > sum(labels.values()) / 2:
+        is_marked = -1 in new  # as scikit-learn marks a row without a label
+        if is_marked or sum(map(labels.__getitem__, new)) > sum(labels.values()) / 2:
             raise ValueError(
-                f"Most labels in y_test are of classes that y_train lacks: {listed(new)}, against "
+                f"Labels in y_test are of classes that y_train lacks: {listed(new)}, against "
                 f"{listed(classes.values)}. Write them alike, and put NaN or None on the rows "
                 "without a label."
             )

@@ -6,6 +6,7 @@ the variance that it misses: that within those cells, and that of a metric with 
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -96,8 +97,22 @@ def _linearize(
     for draw in range(_DRAWS):
         share = rows.share * (rng.gamma(draws) / draws)[cluster]
         changes[:, draw] = share @ slopes[cell] / share.sum(), at(share) - value
+    if np.ptp(changes[1]) <= _ROUNDING * abs(value):
+        _require_weighing(function, restore, rows, value)
     support = n_independent(rows, rows.share)
     return Linear(value, lambda other: slopes[cell_of(other)], support, draws=changes)
+
+
+def _require_weighing(function: Any, restore: Restore, rows: Rows, value: float) -> None:
+    """Tell rows that all give one result from a function that ignores their weights."""
+    kept = rows.lottery() < 0.5
+    with suppress(UndefinedError):
+        if not rows.share[kept].any() or np.isclose(_value(function, restore, rows[kept]), value):
+            return
+        if _call(function, restore(rows), rows.share * kept) == value:
+            raise ValueError(
+                "metric ignores its sample_weight, so it cannot be corrected. Weigh each row by it."
+            )
 
 
 def _cells(rows: Rows, of_classes: bool) -> Callable[[Rows], Indices]:

@@ -20,6 +20,7 @@ from .rows import Rows
 MOST_FIGURES = 2_000  # of one call
 NORMAL = 1e6  # degrees of freedom
 CLUSTERS = "clusters"
+_ROUNDING = 1e-12  # of a figure's range
 # More clusters than this are pooled at random, which moves a standard error by under 1%, or under
 # 2% with very many figures.
 _MOST_SLOTS, _LEAST_SLOTS, _MOST_CELLS = 16_384, 2_048, 4_000_000
@@ -308,7 +309,7 @@ class PointEstimate:
         gets the variance that it would have there; for a share, this is close to Wilson's interval.
         """
         variance, width = error.variance, self.bounds[1] - self.bounds[0]
-        if not variance:
+        if not variance or variance**0.5 < _ROUNDING * width < math.inf:
             # No exception was seen, but so many could have been missed: Wilson's interval for none.
             squared = ndtri((1 + level) / 2) ** 2
             width = self.curve.scale if self.curve else width

@@ -25,6 +25,7 @@ _PRIOR_LABELS = 10  # for using all of the outcome model: so few cannot show tha
 # count as a variance with so many degrees of freedom.
 _PRIOR_FREEDOM = 10
 _LEAST_IN_A_SUBGROUP = 5  # labels; with fewer, the allowance for drift says more
+_PLACEHOLDERS = 10  # so many equal labels can be a new outcome
 _TOO_FEW = "they are too few to measure chance by"
 _OWN_SHAPE_ROWS = 50  # a subgroup with fewer training rows takes the shape of all of them
 
@@ -186,11 +187,14 @@ def _what_matters(model: OutcomeModel, rows: Rows) -> dict[str, Any]:
 
 
 def _refuse_placeholders(labels: Floats, known: Floats, estimand: Estimand) -> None:
-    values, counts = np.unique(labels, return_counts=True)
-    value, is_number = values[counts.argmax()], not (estimand.classes or estimand.are_shares)
-    beyond = not known.min() <= value <= known.max() and np.ptp(known) > 0
-    if is_number and beyond and counts.max() > max(len(labels) / 2, _PRIOR_LABELS):
+    """Refuse a value such as -1 or 999 that many labels have, and no training row."""
+    values, counts = np.unique(labels[~np.isin(labels, known)], return_counts=True)
+    if estimand.classes or estimand.are_shares or not (len(values) and np.ptp(known)):
+        return
+    value, count = values[counts.argmax()], counts.max()
+    is_far = value < 0 <= known.min() or np.abs(value - known).min() > np.ptp(known)
+    if count > _PLACEHOLDERS and (is_far or count > len(labels) / 2):
         raise ValueError(
-            f"y_test is {value:g} on most rows, which is beyond every outcome in y_train. Put NaN "
-            "or None on the rows without a label."
+            f"y_test is {value:g} on {count:,} rows, which is unlike every outcome in y_train. Put "
+            "NaN or None on the rows without a label."
         )

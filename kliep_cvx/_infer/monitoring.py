@@ -1,7 +1,7 @@
 """Compare each batch of test rows with the training rows, and estimate a figure in each."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -136,7 +136,9 @@ def monitor(
     failures = [result.note for result in results.values() if result.verdict == FAILED]
     if failures and not any(result.report for result in results.values()):
         raise ValueError(failures[0])
-    estimates = dict(_estimates(results, batches, categories.are_periods, level, allowance))
+    estimates = dict(
+        _estimates(results, batches, own_rows, categories.are_periods, level, allowance)
+    )
     return _table(batches, results, estimates, question is not None)
 
 
@@ -245,15 +247,23 @@ def _run(jobs: list[Any], n_jobs: int | None, verbose: bool) -> list[_Batch]:
 def _estimates(
     results: dict[str, _Batch],
     batches: dict[str, Indices],
+    segments: Container[str],
     are_periods: bool,
     level: float,
     drift: float | None,
 ) -> Iterator[tuple[str, Any]]:
-    """Let each batch learn from the labelled ones before it, in the table or among the rows."""
+    """Let each batch learn from the labelled ones before it, in the table or among the rows.
+
+    Segments, which have training rows of their own, are in no order, and learn from all others.
+    """
     answers = {name: result.answer for name, result in results.items() if result.answer}
     place = {name: at for at, name in enumerate(batches)}
     observed = {name: own.findings[0].observed for name, own in answers.items() if name != MISSING}
     for name, own in answers.items():
+        if name in segments:
+            beside = [one for other, found in observed.items() if other != name for one in found]
+            yield name, present(own, level, drift, beside=beside)
+            continue
         earlier = [
             drifted
             for other, found in observed.items()
@@ -261,7 +271,7 @@ def _estimates(
             or (not are_periods and batches[other][0] < batches[name][0])
             for drifted in found
         ]
-        yield name, present(own, level, drift, earlier)
+        yield name, present(own, level, drift, earlier=earlier)
 
 
 def _table(

@@ -22,7 +22,7 @@ from .._types import Floats, Indices
 T = TypeVar("T")
 
 MODEL_ROWS = 20_000  # that the outcome model sees; more would gain little and cost much
-METRIC_ROWS = 500_000  # that a metric is computed on; the others enter by their influences
+METRIC_ROWS = 250_000  # that a metric is computed on; the others enter by their influences
 _MODEL_CELLS = 4_000_000  # 32 MB
 _LEAST_MODEL_ROWS = 2_000
 
@@ -162,7 +162,8 @@ def open_sides(fit: Fit, of_train: dict[str, RowStream], of_test: dict[str, RowS
         count += rows.n_rows if cluster is None else 0
         stream = side_by_side(*streams.values())
         limit = np.clip(_MODEL_CELLS // columns.widest, _LEAST_MODEL_ROWS, MODEL_ROWS)
-        pick = partial(_subsamples, limit / rows.n_rows, METRIC_ROWS / rows.n_rows)
+        most = METRIC_ROWS if "weight" in own else limit  # no metric is computed on test rows
+        pick = partial(_subsamples, limit / rows.n_rows, most / rows.n_rows)
         pieces = stream.reduce(partial(_summary, assemble, pick), add)
         for_model, for_metric = map(concatenate, zip(*pieces, strict=True))
         for_metric = for_model if len(for_model) == rows.n_rows else for_metric

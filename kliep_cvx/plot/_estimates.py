@@ -50,7 +50,7 @@ def estimates(found: Estimates | Estimate, ax: Axes | None = None) -> Axes:
     if found._is_change:
         ax.axvline(0, color=TRAINING, linewidth=1, zorder=0)
     else:
-        before = [one.uncorrected for one in shown]
+        before = [np.nan if np.isnan(one.value) else one.uncorrected for one in shown]
         ax.plot(before, places, "x", color="0.35", label="uncorrected")
     label = "part of the change" if found._is_change else "estimate"
     ax.plot([one.value for one in shown], places, "o", color=WEIGHTED, label=label)

@@ -46,7 +46,7 @@ def test_labels_that_depend_on_the_predictions_are_weighted(given):
     ("more", "message"),
     [
         ({"y_test": np.where(X_test[:, 0] > 1.5, y_test, np.nan)}, "not picked at random.*'x0'"),
-        ({"y_test": np.where(luck < 0.1, y_test, -999)}, "-999 on most rows"),
+        ({"y_test": np.where(luck < 0.1, y_test, -999)}, "y_test is -999 on"),
         ({"y_test": y_test, "label_chance": 1.0 * (luck < 0.5)}, "above 0"),
         ({"label_chance": luck}, "needs y_test"),
     ],

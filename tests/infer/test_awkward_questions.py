@@ -4,8 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from estimate_samples import balanced, labelled, shifted
+from scipy.special import expit
+from sklearn.metrics import precision_score
 
-from kliep_cvx import KLIEP, LogLinearKLIEP, estimate_mean, estimate_quantile, monitor
+from kliep_cvx import (
+    KLIEP,
+    LogLinearKLIEP,
+    estimate_mean,
+    estimate_quantile,
+    estimate_score,
+    monitor,
+)
 
 X_train, X_test, y_train, y_test = shifted(n=120)
 SIDE = np.arange(120) % 2
@@ -89,3 +98,45 @@ def test_a_weighter_that_was_fitted_to_the_arm_is_refused():
     train, test = (pd.DataFrame({"x": X[:, 0], "arm": SIDE}) for X in (X_train, X_test))
     with pytest.raises(ValueError, match="Fit it without that column"):
         estimate_mean(train, test, y_train, arm="arm", weighter=KLIEP(1.0).fit(train, test))
+
+
+@pytest.mark.parametrize(
+    ("outcome", "mark", "count"), [(np.abs, -1, 100), (np.array, 999, 100), (np.array, 0, 30)]
+)
+def test_a_mark_for_no_label_is_refused(given, outcome, mark, count):
+    marked = np.nan_to_num(labelled(outcome(y_test), count), nan=mark)
+    with pytest.raises(ValueError, match=f"y_test is {mark} on {120 - count} rows"):
+        estimate_mean(**given, y_train=outcome(y_train), y_test=marked)
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ({"y_test": np.where(np.arange(120) < 100, y_test > 0, -1)}, "NaN or None"),
+        ({"predicted": (expit(X_train[:, 0]), 100 * expit(X_test[:, 0]))}, "one scale"),
+        ({"metric": lambda y, called, sample_weight: np.mean(y == called)}, "ignores its"),
+    ],
+)
+def test_a_score_that_would_mislead_is_refused(given, more, message):
+    asked = {"predicted": (X_train[:, 0] > 0, X_test[:, 0] > 0), "metric": "roc_auc"} | more
+    with pytest.raises(ValueError, match=message):
+        estimate_score(**given, y_train=y_train > 0, **asked)
+
+
+def test_a_flawless_score_keeps_an_interval(given):
+    called = X_train[:, 0] > 1, X_test[:, 0] > 1
+    asked = {"by": (SIDE, SIDE), "y_test": labelled(X_test[:, 0] > 0, 70)}
+    found = estimate_score(
+        **given, y_train=X_train[:, 0] > 0, predicted=called, metric=precision_score, **asked
+    )
+    assert all(one.low < 0.97 < one.value for one in found.values())
+
+
+@pytest.mark.parametrize(("seen", "other"), [("north", "south"), ("south", "north")])
+def test_segments_learn_from_each_other_in_any_order(seen, other):
+    train, test = (pd.DataFrame({"x": X[:, 0], "town": TOWNS}) for X in (X_train, X_test))
+    asked = {"y_train": y_train, "weighter": LogLinearKLIEP()}
+    drifted = np.where(seen == TOWNS, y_test + 5, np.nan)
+    found = monitor(train, test, "town", y_test=drifted, **asked).estimates[other]
+    assert (found.drift_source, found.drift > 2) == ("history", True)
+    assert found.value == pytest.approx(found.without_labels)
