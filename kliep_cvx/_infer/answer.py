@@ -337,6 +337,7 @@ def _estimate(
             assumption = wording.of_margins(found.margins_are_exact, bool(figure.drift.parts))
     if not math.isnan(figure.value):
         cautions += wording.doubts(figure, bool(labelled))
+        cautions += filter(None, [wording.of_the_tail(finding.assumed)])
     if estimand.n_models == 2 and not math.isnan(figure.value):
         reliable = bool(labelled) or report.verdict != "poor overlap"
         metric = estimand.metrics[finding.metric]

@@ -218,7 +218,8 @@ def _runs_backward(scores: RowStream, y: RowStream, owner: int) -> bool:
     sums = side_by_side(y, scores.then(numbers, 1)).reduce(_moments_by_class, add)
     if not sums[:, 0].all():
         return False
-    count, mean, square = sums[:, 0], *(sums[:, 1:] / sums[:, :1]).T
+    count = sums[:, 0]
+    mean, square = sums[:, 1] / count, sums[:, 2] / count
     gap, variance = mean[1 - owner] - mean[owner], np.sum(np.maximum(square - mean**2, 0) / count)
     is_plain = count.min() > 1 and gap > _BACKWARD_DEVIATIONS * np.sqrt(variance)
     return bool(is_plain and gap > _BACKWARD_GAP / count.sum())

@@ -316,6 +316,8 @@ class PointEstimate:
             margin = squared / (self.support + squared) * width if math.isfinite(width) else 0.0
             return margin, margin
         squared = _quantile(self._freedom(error), level) ** 2
+        if self.curve:  # the share below a quantile is known, and with it the variance
+            return (math.sqrt(squared * variance),) * 2
         leans = [error.lean, self.lean * variance / (self.population.variance or variance)]
         moves = squared * np.array(leans if self.lean else leans[:1]) / 2
         half = np.sqrt(squared * variance + moves**2)

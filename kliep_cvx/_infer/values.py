@@ -154,7 +154,7 @@ def take_column(table: Any, key: Any, argument: str, role: str) -> Any:
 
 def width(table: Any) -> int:
     """Return the number of columns of a frame or a 2-D array, and 0 for anything else."""
-    shape = getattr(table, "shape", ())
+    shape: Any = getattr(table, "shape", ())
     return shape[1] if len(shape) == 2 else 0
 
 

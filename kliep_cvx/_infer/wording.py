@@ -11,6 +11,7 @@ from .metrics import Metric
 _NOTABLE_UNMATCHED = 0.05
 _STRAY_ROWS = 10  # so many rows of one sample can fall outside the other by chance
 _ROUNDING = 1e-15
+_TAIL_ROWS = 5  # where fewer are expected, a sample often has none, the more so under weights
 _FEW_CLUSTERS = 20  # below this, t quantiles no longer make up for skewed outcomes
 
 _DRIFT = "The interval allows for drift, a change in how the outcome depends on the columns,"
@@ -95,6 +96,16 @@ def doubts(figure: PointEstimate, labelled: bool) -> Iterator[str]:
             f"The noise was measured on only about {count:.0f} independent rows or groups, so the "
             "interval is rough."
         )
+
+
+def of_the_tail(figure: PointEstimate) -> str:
+    """Say if a quantile may lie beyond all training rows, where its interval cannot follow."""
+    if (curve := figure.curve) is None:
+        return ""
+    above = (curve.top - figure.value) / curve.scale
+    if min(above, 1 - above) * figure.support >= _TAIL_ROWS:
+        return ""
+    return "Too few training rows lie beyond this quantile. It may be further out than any of them."
 
 
 def conclusion(metric: Metric, low: float, high: float, reliable: bool) -> str:

@@ -140,3 +140,15 @@ def test_segments_learn_from_each_other_in_any_order(seen, other):
     found = monitor(train, test, "town", y_test=drifted, **asked).estimates[other]
     assert (found.drift_source, found.drift > 2) == ("history", True)
     assert found.value == pytest.approx(found.without_labels)
+
+
+def test_an_outer_quantile_reaches_inward_as_far_as_its_order_statistics(given):
+    labels = labelled(y_test, 20)
+    asked = given | {"y_train": y_train, "y_test": labels, "label_chance": np.full(120, 1 / 6)}
+    asked["y_train"] = np.random.default_rng(0).permutation(y_train)  # so the labels stand alone
+    found = estimate_quantile(**asked, q=[0.1, 0.9, 0.99])
+    # The fourth smallest of 20 lies below the 0.1 quantile in 13% of all samples.
+    ordered = np.sort(y_test[:20])
+    assert found[0.1].high > ordered[3]
+    assert found[0.9].low < ordered[-4]
+    assert ["beyond" in " ".join(found[q].cautions) for q in (0.9, 0.99)] == [False, True]
