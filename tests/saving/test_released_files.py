@@ -10,9 +10,12 @@ from copy import deepcopy
 import numpy as np
 import pandas as pd
 import pytest
-from saved_files import SAVED, released, write
+from saved_files import SAVED, places, read, released, write
 
 from kliep_cvx import load
+from kliep_cvx._saving import records
+from kliep_cvx._saving.model import VERSION
+from make_saved_files import chequered, shops
 
 FILES = sorted(SAVED.glob("version-*/*.npz"))
 DTYPES = {"number": float, "date": "datetime64[us]", "text": object}
@@ -68,19 +71,31 @@ def assert_is_whole(model, expected):
     assert_holds(weights, expected["weights"], "weights_")
 
 
-def test_a_released_file_opens_whole(saved):
+def test_a_released_file_opens_whole_and_can_be_saved_again(saved, tmp_path):
     path, expected = saved
-    assert_is_whole(load(path), expected)
-
-
-def test_a_released_file_can_be_saved_again(saved, tmp_path):
-    path, expected = saved
-    load(path).save(tmp_path / "again.npz")
+    assert_is_whole(model := load(path), expected)
+    model.save(tmp_path / "again.npz")
     again = load(tmp_path / "again.npz")
     if "axis" in again.cv_results_ and again.centers is None:
         assert again.centers_ is None
         del expected["attributes"]["centers_"]
     assert_is_whole(again, expected)
+
+
+def test_the_newest_files_have_every_tag_that_a_fit_can_give():
+    trees = [read(path) for path in FILES if path.parent.name == f"version-{VERSION}"]
+    tags = {value for tree in trees for place, value in places(tree) if place[-1:] == ("tag",)}
+    declared = {*records._VARIABLES, *records._SHAPES, *records._TERMS, *records._DERIVED}
+    assert declared - tags == {"ramps"}  # only version 1 made them
+
+
+@pytest.mark.parametrize(
+    ("name", "train"), [("default-trees", chequered()[0]), ("default-rare-texts", shops(700, 1, 0))]
+)
+def test_a_released_file_still_knows_its_training_table(name, train):
+    model = load(SAVED / "version-3" / f"{name}.npz")
+    assert np.asarray(model.predict(train)) == pytest.approx(model.weights_)
+    assert np.asarray(model.predict(train[1:])) != pytest.approx(model.weights_[1:])
 
 
 @pytest.mark.parametrize("name", ["automatic", "textbook"])
