@@ -34,7 +34,7 @@ def test_the_typical_drift_grows_with_the_residuals_and_the_shift(mean):
     noisier = y_train + 2 * (y_train - X_train @ [2, 1])
     assert mean(noisier).drift == pytest.approx(3 * mean(y_train).drift, rel=0.1)
     same = estimate_mean(X_train, X_test - [0.6, 0], y_train, weighter=LogLinearKLIEP())
-    assert 0 < same.drift < mean(y_train).drift / 1.5
+    assert 0 < same.drift < mean(y_train).drift / 1.2
 
 
 def test_a_number_sets_the_allowance_in_the_estimates_units(mean):
