@@ -21,8 +21,8 @@ from .residuals import Residuals
 from .rows import Rows, Sides
 
 # Fitted weights and outcome models are both shrunken, so a bias is left. On real tables with a
-# known ratio it is about these shares of the training rows' variance, and of the correction
-# as far as the model leaves the outcome unexplained.
+# known ratio it is about these shares of the training rows' variance, and of the correction.
+# The latter falls as the model explains more, but slowly: its trees stop short of sharp steps.
 _BIAS_OF_NOISE, _BIAS_OF_CORRECTION = 0.15, 0.2
 
 
@@ -84,11 +84,11 @@ def carry(
         _shrinkage(known.weighted, plain),
     )
     spread = Residuals(rows, pseudo, grid.n_subgroups).pooled
-    unexplained = np.sqrt(residuals.pooled / np.where(spread > 0, spread, np.inf)).clip(max=1)
+    unexplained = (residuals.pooled / np.where(spread > 0, spread, np.inf)).clip(max=1)
     estimates = {}
     for at, linear in linearized.linears.items():
         metric, subgroup = at
-        doubtful = (values[at] - linear.value) * unexplained[metric]
+        doubtful = (values[at] - linear.value) * unexplained[metric] ** 0.25
         bias = Influence({"bias": np.array([_BIAS_OF_CORRECTION * doubtful])})
         own = fitted.of_figure(*at) * np.sqrt(1 + _BIAS_OF_NOISE) + bias + rest_of(linear, arm, at)
         missed = linear.rest * known.weighted.size[subgroup] / max(test.weighted.size[subgroup], 1)

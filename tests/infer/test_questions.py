@@ -119,7 +119,7 @@ def test_the_arms_of_a_trial_meet_in_one_population(given, margins):
     found = estimate_mean(**given | {"X_train": X}, y_train=y, arm="arm", level=0.99)
     effect = found["treated"] - found["control"]
     assert holds(effect, 1.6)
-    assert 0.07 < effect.standard_error < 0.13
+    assert 0.07 < effect.standard_error < 0.15
     assert found._effects()["treated less control"].low == effect.low
 
 

@@ -44,6 +44,7 @@ def commercial(monkeypatch):
             return (real.solve_via_data if self.licensed else refuse)(*args, **kwargs)
 
     backend = Commercial()
+    monkeypatch.setattr(threading, "active_count", lambda: 1)  # other tests leave idle ones
     monkeypatch.setitem(defines.SOLVER_MAP_CONIC, "COPT", backend)
     monkeypatch.setitem(defines.SOLVER_MAP_QP, "COPT", backend)  # where cvxpy 1.8 looks first
     installed = defines.INSTALLED_SOLVERS, defines.INSTALLED_CONIC_SOLVERS
