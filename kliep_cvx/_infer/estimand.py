@@ -192,7 +192,8 @@ def ask_score(
         classes, read = read_predictions(_classes(outcomes, asker), pairs, want_scores)
         classes = _with_positive(classes, positive, threshold)
         train, test = _coded_outcomes(tables, classes.code)
-        read = facing_forward(read, classes, train["y"]) if reads else read
+        if reads or any(map(_is_sklearns, given)):
+            read = facing_forward(read, classes, train["y"])
         coded = [one.coded(classes, threshold, reads) for one in read]
         restore, loss = partial(_restore_classes, classes, read[0].form), _class_loss
         is_uniform = len({one.form for one in read}) == 1
@@ -210,7 +211,8 @@ def ask_score(
             raise ValueError(f"{name}[0] and {name}[1] must be of one kind, and as many columns.")
         train[name], test[name] = first, second
     found = [
-        m if isinstance(m, Metric) else custom_metric(m, restore, bool(classes)) for m in given
+        m if isinstance(m, Metric) else custom_metric(m, partial(restore, m), bool(classes))
+        for m in given
     ]
     keys = distinct(
         [g if isinstance(g, str) else m.name for g, m in zip(listed, found, strict=True)]
@@ -299,13 +301,21 @@ def _class_loss(rows: Rows) -> Floats:
     return 1 - metrics.is_right(rows)
 
 
-def _restore_numbers(y_type: Any, predicted_type: Any, rows: Rows) -> tuple[Any, Any]:
+def _is_sklearns(function: Any) -> bool:
+    """Tell whether a function takes a lone column of scores for the last class's."""
+    return (getattr(function, "__module__", None) or "").startswith("sklearn.")
+
+
+def _restore_numbers(y_type: Any, predicted_type: Any, _: Any, rows: Rows) -> tuple[Any, Any]:
     predicted = rows.predicted[:, 0] if rows.predicted.shape[1] == 1 else rows.predicted
     return _as_given(rows.y, y_type), _as_given(predicted, predicted_type)
 
 
-def _restore_classes(classes: Classes, form: tuple[Any, Any], rows: Rows) -> tuple[Any, Any]:
+def _restore_classes(
+    classes: Classes, form: tuple[Any, Any], function: Any, rows: Rows
+) -> tuple[Any, Any]:
     values, (lone, dtype) = np.array(classes.values), form
+    lone = classes.values[-1] if lone is not None and _is_sklearns(function) else lone
     y = values[rows.y.astype(np.intp)]
     if dtype is None:
         return y, values[rows.predicted[:, 0].astype(np.intp)]

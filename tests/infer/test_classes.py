@@ -197,6 +197,15 @@ def test_a_column_that_runs_against_its_class_is_refused(score, classes, name):
     assert found.uncorrected > 0.9
 
 
+def test_scikit_learn_gets_a_lone_column_as_it_expects(score):
+    y = np.array(["stayed", "churned"])[OF_TWO]
+    named = [pd.Series(p[:, 1], name="churned") for p in TWO]
+    found = score(y, named, metrics.roc_auc_score)
+    assert found.uncorrected == pytest.approx(metrics.roc_auc_score(OF_TWO, TWO[0][:, 1]))
+    with pytest.raises(ValueError, match="name the column 'p_churned'"):
+        score(y, [p[:, 1] for p in TWO], metrics.roc_auc_score)
+
+
 def test_a_model_without_skill_is_not_taken_for_a_reversed_one(score):
     left_out = (OF_TWO.sum() - OF_TWO) / 89
     assert score(OF_TWO, (left_out, np.full(90, OF_TWO.mean())), "roc_auc").uncorrected == 0
