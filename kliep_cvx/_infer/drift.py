@@ -19,7 +19,7 @@ from .residuals import Residuals
 # benchmarks/drift.py fits these three. The typical drift, in standard deviations of the residuals,
 # is the hypotenuse of the floor and the slope times the size of the shift; a score drifts less.
 TYPICAL_FLOOR, TYPICAL_SLOPE, SCORE_FACTOR = 0.1, 0.15, 0.7
-_COMMON_SHARE = 0.75  # of a subgroup's or an arm's drift, as a variance; the rest is its own
+_COMMON_SHARE = 2 / 3  # of a subgroup's or an arm's drift, as a variance; the rest is its own
 _PERSISTENCE = 0.7  # of a period's drift, that the next one still has
 # Beside the user's own batches, the typical drift counts as one more. Its allowance is stretched to
 # cover a long tail, which Student's quantile now does, so a part of it will do.
