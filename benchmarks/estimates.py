@@ -50,6 +50,8 @@ def trial(table, replanted, rng, folder, key):
             "covered": found.rows_low <= truth <= found.rows_high,
             "cost": 1 + seconds / fit_seconds,
         }
+        wide = estimate(table, metric, train, test, weighter, drift="auto")
+        figures["by default"] = wide.rows_low <= truth <= wide.rows_high
         if not replanted:
             figures[METHODS[3]] = estimate(table, metric, train, test, weighter, LABELS).value
         yield figures
@@ -83,10 +85,12 @@ def print_errors(results):
             *("" if np.isnan(error) else f"{error:.2f}" for error in errors),
             f"{errors['estimate'] / errors['uncorrected']:.2f}",
             f"{own.covered.mean():.0%}",
+            f"{own['by default'].mean():.0%}",
             f"{own.in_band.mean():.0%}" if "NannyML" in title else "",
         ]
 
-    header = ["shifts", *methods, "estimate / uncorrected", "covered", "in NannyML's band"]
+    covered = ["covered with drift=0", "by default", "in NannyML's band"]
+    header = ["shifts", *methods, "estimate / uncorrected", *covered]
     print_table(header, (line(kind, *part) for kind in (True, False) for part in parts.items()))
     if "NannyML" in results:
         both = results[results.replanted].dropna(subset="NannyML")

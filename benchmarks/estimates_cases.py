@@ -59,14 +59,14 @@ class Table:
         return [rng.permutation(np.flatnonzero(side))[:rows] for side in (~is_test, is_test)]
 
 
-def estimate(table, metric, train, test, weighter, n_labels=0):
-    """Estimate a figure without drift. The rows are shuffled, so the first ones are random."""
+def estimate(table, metric, train, test, weighter, n_labels=0, drift=0):
+    """Estimate a figure. The rows are shuffled, so the first ones are random."""
     given = table.X.iloc[train], table.X.iloc[test], table.y[train]
     y_test = np.where(np.arange(len(test)) < n_labels, table.y[test], np.nan) if n_labels else None
     if metric == "mean":
-        return estimate_mean(*given, weighter=weighter, y_test=y_test, drift=0)
+        return estimate_mean(*given, weighter=weighter, y_test=y_test, drift=drift)
     predicted = table.predicted[train], table.predicted[test]
-    return estimate_score(*given, predicted, metric, weighter=weighter, y_test=y_test, drift=0)
+    return estimate_score(*given, predicted, metric, weighter=weighter, y_test=y_test, drift=drift)
 
 
 def load(name, seed, teacher="forest", rows=9000):

@@ -93,8 +93,8 @@ def doubts(figure: PointEstimate, labelled: bool) -> Iterator[str]:
         yield f"The {rows} rows all give the same result, so they show nothing of the noise."
     elif count < _FEW_CLUSTERS:
         yield (
-            f"The noise was measured on only about {count:.0f} independent rows or groups, so the "
-            "interval is rough."
+            f"Most of the noise comes from only about {count:.0f} independent rows or groups, so "
+            "the interval is rough."
         )
 
 
