@@ -62,7 +62,8 @@ class Fingerprint:
 
     def of(self, coded: Floats) -> Keys:
         keys = _hashed(coded[:, self.columns])
-        return np.where(np.isin(keys, self.common), _hashed(coded), keys)
+        is_common = np.isin(keys, self.common, kind="sort")  # NumPy 2.0's default overflows
+        return np.where(is_common, _hashed(coded), keys)
 
 
 @dataclass(frozen=True, eq=False)
