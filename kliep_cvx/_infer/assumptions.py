@@ -12,13 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from .._learn.boosting import boost
 from .._learn.ridge import fit_ridge
 from .._report.render import listed
 from .._sampling.design import Design, open_tables
 from .._sampling.samples import prepare
 from .._shift.two_sample_test import p_value
 from .._sklearn.weighing import weigh
-from .._types import Floats
+from .._types import Floats, Indices
+from .outcome_model import SCHEDULE
 from .rows import MODEL_ROWS, Rows, Sides
 
 _DEPENDENT = 0.005  # a p-value; weights that correct nothing still add noise
@@ -28,6 +30,7 @@ _LEAST_COMPARED = 5  # independent rows on each side
 _STRAY_ROWS = 3  # so many rows' worth lie beyond a sample by chance
 _CHECKED_ROWS = 3000  # of each sample; enough to show a model that has learned its rows by heart
 _LEAST_CHECKED = 100
+_LEAST_CHANCE = 0.01  # a line can fall below 0, and a share must not
 # Training predictions that saw their outcomes vary by so much more than the test predictions do,
 # beyond what the columns explain. Honest ones on public tables stay far below.
 _IN_SAMPLE_RATIO, _IN_SAMPLE_DEVIATIONS = 1.25, 3.3
@@ -90,8 +93,8 @@ def _as_table(columns: Any, further: Callable[[Rows], dict[str, Any]] | None, ro
 def require_out_of_sample(sides: Sides, of_classes: bool) -> None:
     """Refuse training predictions that follow their own outcomes as the test predictions cannot.
 
-    A line in the columns is taken off the predictions. What is left of honest ones varies as much
-    on the weighted training rows as on the test rows. Those that saw their outcomes vary more, and
+    What the columns explain is taken off the predictions. The rest of honest ones varies as much on
+    the weighted training rows as on the test rows. Those that saw their outcomes vary more, and
     with those outcomes.
     """
     train, test = (side.for_model.at_most(_CHECKED_ROWS) for side in (sides.train, sides.test))
@@ -121,7 +124,7 @@ def _require_one_scale(name: str, train: Floats, test: Floats) -> None:
 
 
 class _Comparison(NamedTuple):
-    """The training and the test predictions, beyond a line in the columns."""
+    """The training and the test predictions, beyond what the columns explain."""
 
     ratio: float = 0.0  # of their variances
     deviations: float = 0.0  # by which those differ
@@ -143,14 +146,15 @@ def _compare(train: Rows, test: Rows, is_text: list[bool], of_classes: bool) -> 
     predicted = predicted if of_classes else predicted.mean(axis=1, keepdims=True)
     if not (scale := predicted.std()):
         return _Comparison()
-    shares = [rows.weighted / rows.weighted.sum() for rows in (train, test)]
     weight = np.concatenate([np.sqrt(rows.share * rows.weighted) for rows in (train, test)])
     cluster = np.unique(np.append(train.cluster, test.cluster), return_inverse=True)[1]
     coded, fold, center = np.vstack([train.coded, test.coded]), cluster % 4, predicted.mean(axis=0)
     predicted, y = (predicted - center) / scale, (y - center) / scale
-    line = fit_ridge(coded, is_text, predicted, weight / weight.mean(), fold).predict(coded, fold)
-    own, other = np.split(predicted - line, [len(train)])
-    left = y - line[: len(train)]
+    weight /= weight.mean()
+    expected = np.column_stack([_expected(coded, is_text, p, weight, fold) for p in predicted.T])
+    shares = _where_both_have_rows(train, test, coded, is_text, fold)
+    own, other = np.split(predicted - expected, [len(train)])
+    left = y - expected[: len(train)]
     squares, products, later = (
         np.sum(a * b, axis=1) for a, b in [(own, own), (own, left), (other, other)]
     )
@@ -165,9 +169,37 @@ def _compare(train: Rows, test: Rows, is_text: list[bool], of_classes: bool) -> 
     return _Comparison(first / (second + tiny), (first - second) / (error + tiny), explained, slope)
 
 
+def _where_both_have_rows(
+    train: Rows, test: Rows, coded: Floats, is_text: list[bool], fold: Indices
+) -> list[Floats]:
+    """Return each side's shares, times a row's rough chance of being a training row.
+
+    Any function of the columns keeps the two sides alike. This one takes weight off the few heavy
+    training rows, whose noise would hide a difference.
+    """
+    is_train = np.repeat([[1.0], [0.0]], [len(train), len(test)], axis=0)
+    chance = fit_ridge(coded, is_text, is_train, np.ones(len(fold)), fold).predict(coded, fold)
+    shares = chance[:, 0].clip(_LEAST_CHANCE) * np.append(train.weighted, test.weighted)
+    return [own / own.sum() for own in np.split(shares, [len(train)])]
+
+
+def _expected(
+    coded: Floats, is_text: list[bool], target: Floats, weight: Floats, fold: Indices
+) -> Floats:
+    """Predict a target by a line and trees that were fitted without the row's fold."""
+    lines = fit_ridge(coded, is_text, target[:, None], weight, fold).by_fold(coded)[..., 0]
+    held = weight * (fold == np.arange(len(lines))[:, None])
+    rng = np.random.default_rng(0)
+    trees = boost(
+        coded, is_text, target, weight - held, held, "squared", rng, offset=lines, schedule=SCHEDULE
+    )
+    return (lines if trees is None else lines + trees.scores)[fold, np.arange(len(fold))]
+
+
 def _comparable(y: Floats, predicted: Floats) -> tuple[Floats, Floats]:
     """Return whether each outcome is of the commonest classes, and what was predicted of that."""
-    common = np.argsort(-np.bincount(y.astype(np.intp)), kind="stable")[:3]
+    common = np.argsort(-np.bincount(y.astype(np.intp)), kind="stable")[:4]
+    common = common[: max(len(common) - 1, 1)]  # of two, the second says nothing more
     scores = predicted[:, 1:]
     are_chances = scores.size and scores.min() >= 0 and scores.max() <= 1
     chances = scores[:, common] if are_chances else 1.0 * (predicted[:, :1] == common)

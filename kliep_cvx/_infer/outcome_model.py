@@ -21,7 +21,8 @@ from .rows import MODEL_ROWS, Rows
 _FOLDS = 4
 _MOST_BATCH_FOLDS = 8  # further batches share a fold, which bounds the time
 _ROWS_FOR_TREES = 400  # fewer seldom show anything that the line missed
-_SCHEDULE = Schedule(rate=0.4, rounds=20, patience=2, penalty=10.0)  # short: a line comes first
+# Short, since a line comes first.
+SCHEDULE = Schedule(rate=0.4, rounds=20, patience=2, penalty=10.0, column_share=0.5)
 _MANY_LEVELS = 30  # fewer are left to the line
 _LARGEST_MULTIPLE = 1.5  # of the trees for a metric that varies exactly with the loss
 _MOST_CLASSES = 10  # that get features of their own
@@ -211,7 +212,7 @@ def fit_outcome_model(
     if len(rows) >= _ROWS_FOR_TREES:
         so_far, loss = lines[..., -1] + rest - center[-1], targets[:, -1] - center[-1]
         boosted = boost(
-            coded, is_text, loss, fitted, held, "squared", rng, offset=so_far, schedule=_SCHEDULE
+            coded, is_text, loss, fitted, held, "squared", rng, offset=so_far, schedule=SCHEDULE
         )
     at = fold, np.arange(len(fold))
     added = (rest if boosted is None else rest + boosted.scores)[at]

@@ -85,3 +85,16 @@ def test_predictions_on_a_models_own_rows_are_refused(given, forest, method, met
         )
     honest = cross_val_predict(model, X_train, y, cv=2, method=method), predict(X_test)
     assert not estimate_score(**given, y_train=y, predicted=honest, metric=metric).cautions
+
+
+def test_classes_learnt_by_heart_are_refused_though_no_line_fits_them_and_the_shift_is_strong():
+    rng = np.random.default_rng(0)
+    train, test = rng.normal(size=(2, 800, 3))
+    test[:, 0] += 1.5
+    y = rng.random(800) < np.where(train[:, 1] * train[:, 2] > 0, 0.85, 0.15)
+    forest = RandomForestClassifier(30, random_state=0).fit(train, y)
+    with pytest.raises(ValueError, match="cross_val_predict"):
+        estimate_score(train, test, y, (forest.predict(train), forest.predict(test)), "accuracy")
+    honest = cross_val_predict(forest, train, y), forest.predict(test)
+    found = estimate_score(train, test, y, honest, "accuracy")
+    assert found.low < 0.8 < found.high
