@@ -30,11 +30,11 @@ _LEAST_CURVATURE = 1.0  # in a leaf: one row under squared loss, four or more un
 class Schedule:
     """How fast and how long to boost."""
 
-    rate: float = 0.35  # over three times the usual: the mean of the folds hides the noise
+    rate: float = 0.3  # three times the usual: the mean of the folds hides the noise
     rounds: int = 110  # bounds the time
     patience: int = 5  # rounds without a better held-out loss
-    penalty: float = 4.0  # added to a leaf's curvature, so that few rows are not learnt by heart
-    column_share: float = 0.5  # that each round may split on
+    penalty: float = 12.0  # added to a leaf's curvature, so that few rows are not learnt by heart
+    column_share: float = 0.7  # that each round may split on; with half, trees miss joint effects
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from .._types import Floats
 from .log_ratio import FittedModel, LevelTerm, LogRatioModel
 from .stacked import INDICATED_LEVELS, StackedSamples, Tabulated
 
-_FOLDS = 6  # on public tables, six that learn fast beat four that learn slowly, in the same time
+_FOLDS = 5  # on public tables, as good as six or four that take the same time, or better
 _FEWEST_CLUSTERS = 50  # on each side; with fewer, trees only add noise
 # The smooth terms were picked on the rows that score them, so their held-out likelihood is too high
 # by a part of their cost. That separates real shifts, where trees help, from simple ones.

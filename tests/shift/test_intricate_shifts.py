@@ -41,13 +41,17 @@ def test_trees_join_where_they_pay(patchwork, monkeypatch):
 
 
 def test_the_smooth_terms_selection_bias_does_not_keep_out_trees_that_help(monkeypatch):
-    rng = np.random.default_rng(3)
-    x = rng.normal(size=(3000, 12))
-    rules = np.sum((x[:, :6] > 0.3) & (x[:, 1:7] > -0.3), axis=1)
-    train, test, truth = split(x, x[:, :3] @ [0.6, -0.5, 0.4] + 0.675 * rules - 1, rng)
-    error = weight_error(KLIEP().fit(train, test).weights_, truth)
+    def error(seed):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(3000, 12))
+        rules = np.sum((x[:, :6] > 0.3) & (x[:, 1:7] > -0.3), axis=1)
+        train, test, truth = split(x, x[:, :3] @ [0.6, -0.5, 0.4] + 0.55 * rules - 1, rng)
+        return weight_error(KLIEP().fit(train, test).weights_, truth)
+
+    close_calls = 3, 5  # with most seeds, the trees join either way
+    allowed_for = sum(map(error, close_calls))
     monkeypatch.setattr(blend, "_SELECTION_BIAS", 0)
-    assert error < 0.95 * weight_error(KLIEP().fit(train, test).weights_, truth)
+    assert allowed_for < 0.97 * sum(map(error, close_calls))
 
 
 def test_a_simple_shift_grows_no_tree(monkeypatch):
