@@ -180,7 +180,7 @@ if __name__ == "__main__":
     if "growth" in sys.argv:
         growth()
     elif "heavy" in sys.argv:
-        beside_plain(2000, heavy)
+        beside_plain(5000, heavy)
     else:
         beside_plain(5000, usual)
         beside_free(100_000)

@@ -28,7 +28,6 @@ _LONE_ROWS, _TEST_TAIL = 2.5, 0.01
 _CAP_OVERSHOOT = 0.03  # of the cap's headroom: the subsample's error, so that the cap does bind
 _OUTLIER_WEIGHT = 1e-3  # not 0, which would leave a row without a fold
 _WORTH_CORRECTING = 2.0  # nats of evidence; weights from less add more noise than they remove
-_OF_THE_MEAN = 0.9  # of a fold's log excess; the mean of the folds is less noisy than each
 _WORTH_RESCALING = 1.05  # a lower mean weight of new rows is within its own error of 1
 _NO_DOUBT = 20.0  # nats of evidence that leave no doubt of a shift
 
@@ -136,7 +135,7 @@ class Shift:
             logsumexp(log_weight(positions[:, None]), b=train.subsample.share)
             for positions in (self.held_out_train, self.in_sample[0])
         )
-        mean = 1 / (1 + train.drawn_share * np.expm1(_OF_THE_MEAN * (fitted - new)))
+        mean = 1 / (1 + train.drawn_share * np.expm1(fitted - new))
         return float(mean) if mean > _WORTH_RESCALING else 1.0
 
     @cached_property
