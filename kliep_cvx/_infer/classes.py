@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._report.render import listed
-from .._tables.cells import level_name
+from .._tables.cells import caseless, level_name
 from .._tables.frames import Table
 from .._tables.stream import RowStream, side_by_side
 from .._types import Floats
@@ -106,11 +106,9 @@ class Classes:
         return self.find(value) is None and str(value).strip().lower() in _SPELLED_MISSING
 
     @cached_property
-    def _places(self) -> tuple[dict[Any, int], dict[str, int | None]]:
-        alike: dict[str, int | None] = {}
-        for at, spelling in enumerate(map(_spelling, self.values)):
-            alike[spelling] = None if spelling in alike else at
-        return {value: at for at, value in enumerate(self.values)}, alike
+    def _places(self) -> tuple[dict[Any, int], dict[str, int]]:
+        exact = {value: at for at, value in enumerate(self.values)}
+        return exact, {form: exact[v] for form, v in caseless(self.values, _spelling).items()}
 
 
 def _words(value: Any) -> str:

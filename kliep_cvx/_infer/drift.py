@@ -55,7 +55,7 @@ def evidence_of(residuals: Residuals, arm: int) -> dict[tuple[int, int], Evidenc
         own, values = rows[at], residuals.values[at]
         mass = sum_by(own.batch, own.share)
         share = own.share / mass.clip(1e-300)[own.batch]
-        squares = share**2 if own.counts is None else share**2 / own.counts
+        squares = share**2 / own.draws
         for metric, residual in enumerate(values.T):
             means = sum_by(own.batch, share * residual)
             variance = own.share @ (residual - means[own.batch]) ** 2 / (own.share.sum() or 1)

@@ -160,11 +160,11 @@ class OutcomeModel:
         weight = _fit_weights(rows)
         weight = weight * len(_as_draws(rows)) / weight.sum() / np.sqrt(rows.draws)
         centered = self.ridge.features.of(self.inputs.of(rows)) - self.ridge.center
-        slot, size, gram = self.grid.slot(rows), self.grid.n_slots, self.ridge.gram
+        slot, size = self.grid.slot(rows), self.grid.n_slots
         shares, parts = np.empty((2, len(self.scale), len(gaps), size))
         alone = membership(slot, size, weight) @ centered
-        for metric, penalty in enumerate(self.ridge.penalties[:-1]):
-            directions = np.linalg.solve(gram + np.diag(penalty), gaps.T).T
+        for metric in range(len(self.scale)):
+            directions = self.ridge.directions(metric, gaps)
             shares[metric] = directions @ alone.T
             moved = membership(slot, size, weight * residuals[:, metric]) @ centered
             parts[metric] = directions @ moved.T

@@ -5,7 +5,7 @@ One pass learns what a stream holds, and a step then turns its cells into number
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._report.render import listed
-from .._tables.cells import Cells, level_name
+from .._tables.cells import Cells, caseless, level_name
 from .._tables.chosen import suggestion
 from .._tables.frames import Table, column_names, columns_of
 from .._tables.stream import RowStream
@@ -187,14 +187,6 @@ def folded(name: str) -> str:
     return {"true": "1", "false": "0"}.get(name, name)
 
 
-def _by_folded(names: Iterable[str]) -> dict[str, str | None]:
-    """Return each name under its folded form; None where several have that form."""
-    found: dict[str, str | None] = {}
-    for name in names:
-        found[folded(name)] = None if folded(name) in found else name
-    return found
-
-
 @dataclass(frozen=True)
 class Categories:
     """The subgroups, arms or batches, in order. Dates are cut into periods.
@@ -212,7 +204,7 @@ class Categories:
         found = _Labels({}, np.empty(0), False)
         for stream in streams:
             own = one_column(stream).reduce(partial(_labels, period), _Labels.merged)
-            known = _by_folded(found.order)
+            known = caseless(found.order, folded)
             new = {name: key for name, key in own.order.items() if not known.get(folded(name))}
             found = found.merged(own._replace(order=new))
         if period is not None and found.order:
@@ -241,8 +233,8 @@ class Categories:
         return all(name == MISSING or _PERIOD_NAME.match(name) for name in self.names)
 
     @cached_property
-    def _places(self) -> tuple[dict[Any, int], dict[str, str | None]]:
-        return {name: at for at, name in enumerate(self.names)}, _by_folded(self.names)
+    def _places(self) -> tuple[dict[Any, int], dict[str, str]]:
+        return {name: at for at, name in enumerate(self.names)}, caseless(self.names, folded)
 
     def find(self, name: str) -> str | None:
         """Return the name that is this one, or else the only one that is written alike."""

@@ -71,17 +71,9 @@ class Ridge:
                 result[rows][own] += chunk[own] @ slopes[k]
         return result
 
-    def row_effects(self, coded: Floats, weight: Floats, gap: Floats) -> Floats:
-        """Return how ``gap @ slopes`` moves with each fitted row's target: rows x targets.
-
-        ``gap`` has a value for each feature, and may have a column for each target.
-        """
-        gaps = np.broadcast_to(gap.T, self.penalties.shape)
-        directions = np.empty(self.penalties.shape)
-        for penalty in np.unique(self.penalties, axis=0):
-            own = (self.penalties == penalty).all(axis=1)
-            directions[own] = np.linalg.solve(self.gram + np.diag(penalty), gaps[own].T).T
-        return weight[:, None] * ((self.features.of(coded) - self.center) @ directions.T)
+    def directions(self, target: int, gaps: Floats) -> Floats:
+        """Return how ``gaps @ slopes`` moves with a row's weighted target, per centred feature."""
+        return np.linalg.solve(self.gram + np.diag(self.penalties[target]), gaps.T).T
 
 
 def fit_ridge(

@@ -32,7 +32,6 @@ class Range(NamedTuple):
         return Range(f"{self.name}, or NaN", lambda value: self.holds(value) | np.isnan(value))
 
 
-ANY = Range("a number", lambda value: True)
 FINITE = Range("finite", np.isfinite)
 POSITIVE = Range("positive and finite", lambda value: (value > 0) & (value < np.inf))
 NOT_NEGATIVE = Range("at least 0", lambda value: value >= 0)

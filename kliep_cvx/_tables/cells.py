@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
@@ -163,10 +163,11 @@ def level_name(value: Any) -> str:
     return _plain_spelling(str(value))
 
 
-def caseless(levels: Collection[str]) -> dict[str, str]:
+def caseless(levels: Collection[Any], form: Callable[[Any], str] = str.casefold) -> dict[str, Any]:
     """Map each level's form without case to that level, unless two levels share the form."""
-    forms = Counter(level.casefold() for level in levels)
-    return {level.casefold(): level for level in levels if forms[level.casefold()] == 1}
+    forms = list(map(form, levels))
+    count = Counter(forms)
+    return {own: level for own, level in zip(forms, levels, strict=True) if count[own] == 1}
 
 
 def merged_levels(known: Collection[str], more: Iterable[str]) -> set[str]:

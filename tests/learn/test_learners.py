@@ -77,7 +77,8 @@ def test_each_target_gets_a_ridge_with_its_own_penalty():
     ridge = fit_ridge(coded, IS_TEXT, targets, weight, fold)
     assert (ridge.penalties[1] > 5 * ridge.penalties[0]).all()
     gap = rng.normal(size=len(ridge.center))
-    effects = ridge.row_effects(coded, weight, gap)
+    directions = np.column_stack([ridge.directions(k, gap) for k in (0, 1)])
+    effects = weight[:, None] * ((ridge.features.of(coded) - ridge.center) @ directions)
     for k, (target, penalty) in enumerate(zip(targets.T, ridge.penalties, strict=True)):
         X = ridge.features.of(coded) / np.sqrt(penalty)
         plain = Ridge().fit(X[fold > 0], target[fold > 0], weight[fold > 0]).predict(X)
