@@ -51,7 +51,7 @@ def test_the_smooth_terms_selection_bias_does_not_keep_out_trees_that_help(monke
     close_calls = 3, 5  # with most seeds, the trees join either way
     allowed_for = sum(map(error, close_calls))
     monkeypatch.setattr(blend, "_SELECTION_BIAS", 0)
-    assert allowed_for < 0.97 * sum(map(error, close_calls))
+    assert allowed_for < 0.95 * sum(map(error, close_calls))
 
 
 def test_a_simple_shift_grows_no_tree(monkeypatch):
