@@ -65,7 +65,7 @@ def scored(shift, found, y, predicted, weight, is_binary):
 def on_replanted(seed):
     for index, name in enumerate(SPLITS):
         table, rng = load(name, seed), np.random.default_rng([seed, index, 5])
-        is_binary = np.isin(table.y, (0, 1)).all()
+        is_binary = table.is_binary
         for _ in range(2):
             train, test = table.draw(rng, ROWS, True)
             pair = table.predicted[train], table.predicted[test]

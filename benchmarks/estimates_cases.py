@@ -42,8 +42,12 @@ class Table:
     chance: np.ndarray
 
     @property
+    def is_binary(self):
+        return np.isin(self.y, (0, 1)).all()
+
+    @property
     def metrics(self):
-        return ["mean", *(OF_CLASSES if np.isin(self.y, (0, 1)).all() else OF_NUMBERS)]
+        return ["mean", *(OF_CLASSES if self.is_binary else OF_NUMBERS)]
 
     def score(self, metric, rows=slice(None), weight=None):
         return SCORES[metric](self.y[rows], self.predicted[rows], sample_weight=weight)

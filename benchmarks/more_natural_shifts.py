@@ -1,6 +1,7 @@
 """More shifts in public tables, of the same kind as those of `natural_shifts`.
 
-The search was tuned on `MORE`, with other seeds. Nothing was ever tuned on `UNSEEN`: keep it so.
+The search was designed on `MORE`, and a few constants were chosen on `FURTHER` too, with other
+seeds. So neither is a held-out test: that takes new tables.
 """
 
 import numpy as np
@@ -77,7 +78,7 @@ MORE = {
     ),
 }
 
-UNSEEN = {
+FURTHER = {
     "patients-women": split(
         "AER/DoctorVisits", lambda t: t.gender == "female", lambda t: t.visits, "gender visits"
     ),

@@ -9,11 +9,11 @@ from threadpoolctl import threadpool_limits
 
 from kliep_cvx import KLIEP, OverlapWarning
 from markdown_table import print_table
-from more_natural_shifts import MORE, UNSEEN
+from more_natural_shifts import FURTHER, MORE
 from natural_shifts import CASES, bagged_trees, held_out_gain, replant
 from shifts import weight_error
 
-SETS = {"natural": CASES, "more": MORE, "unseen": UNSEEN}
+SETS = {"natural": CASES, "more": MORE, "further": FURTHER}
 LEAST_GAIN = 0.01  # nats; a ratio to less is mostly noise
 LARGE = ("hotel-summer", "crashes-later", "diamonds-ideal", "flights-summer", "films-later")
 

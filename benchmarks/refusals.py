@@ -37,10 +37,7 @@ def is_refused(ask, *arguments, **more):
 
 def trials(table, replanted, rng):
     train, test = table.draw(rng, ROWS, replanted)
-    given, is_binary = (
-        (table.X.iloc[train], table.X.iloc[test], table.y[train]),
-        len(table.metrics) > 4,
-    )
+    given, is_binary = (table.X.iloc[train], table.X.iloc[test], table.y[train]), table.is_binary
     weighter = KLIEP().fit(*given[:2])
     for count in rng.choice([10, 20, 50, 200], LABEL_DRAWS):
         labels = np.where(rng.permutation(len(test)) < count, table.y[test], np.nan)
